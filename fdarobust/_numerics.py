@@ -1,0 +1,52 @@
+"""Small array helpers, shared by every layer. A weight counts as so many repeats."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fdarobust._typing import Bools, Floats, Ints
+
+MAD_TO_SD = 1.482602218505602
+MEAN_DEVIATION_TO_SD = 1.2533141373155001
+
+
+def quantile(values: Floats, share: float, weights: Floats | None = None) -> Floats:
+    """Along the first axis: the middle of the values that split the weight at ``share``."""
+    if weights is None or (weights == weights[0]).all():
+        position, last = share * len(values), len(values) - 1
+        low, high = max(int(np.ceil(position - 1e-9)) - 1, 0), min(int(position + 1e-9), last)
+        ordered = np.sort(values, axis=0)
+        return (ordered[low] + ordered[high]) / 2
+    order = np.argsort(values, axis=0)
+    below = np.cumsum(weights[order], axis=0) / weights.sum()
+    ranks = np.stack([(below < share - 1e-12).sum(axis=0), (below <= share + 1e-12).sum(axis=0)])
+    rows = np.take_along_axis(order, np.minimum(ranks, len(values) - 1), axis=0)
+    return np.take_along_axis(values, rows, axis=0).mean(axis=0)
+
+
+def median(values: Floats, weights: Floats | None = None) -> Floats:
+    return quantile(values, 0.5, weights)
+
+
+def robust_sd(deviations: Floats, weights: Floats | None = None) -> float:
+    """Normal-consistent median size of ``deviations``; of the nonzero ones if most are zero."""
+    sizes = np.abs(deviations)
+    if (typical := float(median(sizes, weights))) > 0:
+        return MAD_TO_SD * typical
+    weights = np.ones(len(sizes)) if weights is None else weights
+    nonzero = (sizes > 0) & (weights > 0)
+    if not nonzero.any():
+        return 0.0
+    share = weights[nonzero].sum() / weights.sum()
+    return MEAN_DEVIATION_TO_SD * float(share * median(sizes[nonzero], weights[nonzero]))
+
+
+def thin(count: int, most: int) -> Ints:
+    """At most ``most`` of ``count`` positions: always the same ones, and without a period."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def any_in_row(mask: Bools) -> Bools:
+    return np.logical_or.reduce(mask, axis=1)
