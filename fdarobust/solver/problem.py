@@ -1,0 +1,172 @@
+"""The records that the solver takes and returns.
+
+Shapes use B problems, n rows, p columns and G groups.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.solver.losses import Loss
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Runs of consecutive columns, none of them empty."""
+
+    sizes: Ints
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        return [slice(a, a + size) for a, size in zip(self.starts, self.sizes, strict=True)]
+
+    @cached_property
+    def labels(self) -> Ints:
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
+    def together(self) -> Bools:
+        """Which pairs of columns share a group."""
+        return self.labels[:, None] == self.labels
+
+    def sum(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def norm(self, values: Floats) -> Floats:
+        return np.sqrt(self.sum(values * values))
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each group's value, once for each of its columns."""
+        return values.repeat(self.sizes, axis=-1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Problems ``min sum(weights * loss(y - coef @ design)) + sum(lam * group norms)``.
+
+    The response should be centred and have a spread near 1.
+
+    Attributes
+    ----------
+    y : (n,)
+    designs : list of (p, n)
+        A row per column of the regression. The ``n_free`` unpenalised ones come first; they
+        are orthogonal, of like size and the same in every design. ``groups`` covers the rest.
+    design_of : (B,)
+        Each problem's design, in ascending order.
+    weights : (B, n)
+        Zero leaves a row out, which is how a fold is expressed.
+    lam : (B, G)
+        Positive.
+    """
+
+    y: Floats
+    designs: list[Floats]
+    n_free: int
+    groups: Groups
+    design_of: Ints
+    weights: Floats
+    lam: Floats
+    loss: Loss
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def _runs(self) -> list[tuple[Floats, slice]]:
+        edges = np.searchsorted(self.design_of, np.arange(len(self.designs) + 1)).tolist()
+        runs = zip(self.designs, edges, edges[1:], strict=False)
+        return [(design, slice(a, b)) for design, a, b in runs if b > a]
+
+    def take(self, which: Bools | Ints) -> Batch:
+        return replace(
+            self, design_of=self.design_of[which], weights=self.weights[which], lam=self.lam[which]
+        )
+
+    def at(self, factor: float) -> Batch:
+        """The same problems with every ``lam`` multiplied."""
+        return replace(self, lam=self.lam * factor)
+
+    def predict(self, coef: Floats) -> Floats:
+        return np.concatenate([coef[run] @ design for design, run in self._runs])
+
+    def correlate(self, dual: Floats) -> Floats:
+        """Weighted inner product of ``dual`` (B, n) with every column."""
+        weighted = self.weights * dual
+        return np.concatenate([weighted[run] @ design.T for design, run in self._runs])
+
+    def pull(self, dual: Floats) -> Floats:
+        """``correlate`` on the penalised columns, in units of their group's ``lam``."""
+        return self.correlate(dual)[:, self.n_free :] / self.groups.spread(self.lam)
+
+    def norms(self, coef: Floats) -> Floats:
+        return self.groups.norm(coef[:, self.n_free :])
+
+    def objective(self, coef: Floats, resid: Floats) -> Floats:
+        return dot(self.weights, self.loss.value(resid)) + dot(self.lam, self.norms(coef))
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """A primal-dual point: ``coef`` (B, p), ``dual`` (B, n), ``group_dual`` and ``mu`` (B, 1)."""
+
+    coef: Floats
+    dual: Floats
+    group_dual: Floats
+    mu: Floats
+
+    def take(self, which: Bools | Ints) -> Iterate:
+        return Iterate(self.coef[which], self.dual[which], self.group_dual[which], self.mu[which])
+
+    def loosened(self) -> Iterate:
+        """With the kinks smoothed again, as a start for a problem that has changed."""
+        return replace(self, mu=np.maximum(self.mu, np.sqrt(self.mu) / 10))
+
+    def put(self, which: Bools | Ints, source: Iterate) -> None:
+        self.coef[which], self.dual[which] = source.coef, source.dual
+        self.group_dual[which], self.mu[which] = source.group_dual, source.mu
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where the solver stopped.
+
+    Attributes
+    ----------
+    resid : (B, n)
+        For every row, those of weight zero too.
+    nearness : (B, G)
+        A group's pull over its ``lam``: 1 for a group in the model, less for one at zero.
+    gap : (B,)
+        Relative duality gap: a proven bound from `solve_exactly`, otherwise an estimate.
+    """
+
+    point: Iterate
+    resid: Floats
+    nearness: Floats
+    gap: Floats
+    converged: Bools
+    n_iter: Ints
+
+    @property
+    def in_model(self) -> Bools:
+        """Which groups are away from zero, also where the solve was rough."""
+        return self.nearness > 0.98
+
+
+def dot(left: Floats, right: Floats) -> Floats:
+    """Inner product of matching rows."""
+    return np.einsum("ij,ij->i", left, right)

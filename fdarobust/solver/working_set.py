@@ -1,0 +1,98 @@
+"""Solve on the columns that matter, and let the dual check the rest.
+
+Two kinds of column wait outside: groups whose pull is well under their ``lam``, and the trailing
+columns of a group that together have next to no pull. Designs rotated to principal axes have many
+of the second kind.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fdarobust._typing import Floats, Ints
+from fdarobust.solver.certificate import certify
+from fdarobust.solver.irls import cold_start, iterate
+from fdarobust.solver.problem import Batch, Groups, Iterate, Solution
+
+JOINS_ABOVE = 0.85
+FIRST_STAGE_TOL = 1e-2
+
+
+def solve_roughly(batch: Batch, start: Iterate | None, tol: float, max_iter: int) -> Solution:
+    """Solve to an estimated gap of ``tol``. Groups that belong at zero may be left near it."""
+    return _solve(batch, start, tol, max_iter, prove=False)
+
+
+def solve_exactly(batch: Batch, start: Iterate | None, tol: float, max_iter: int) -> Solution:
+    """Solve to a proven gap of ``tol``, with exact zeros, in at most ``max_iter`` passes."""
+    first = solve_roughly(batch, start, max(tol, FIRST_STAGE_TOL), max_iter)
+    last = _solve(batch, first.point, tol, max_iter - first.n_iter.max(), prove=True)
+    coef, gap = certify(batch, last.point.coef, last.point.dual)
+    converged = last.converged & (gap <= tol)
+    return Solution(
+        replace(last.point, coef=coef),
+        batch.y - batch.predict(coef),
+        last.nearness,
+        gap,
+        converged,
+        first.n_iter + last.n_iter,
+    )
+
+
+def _solve(batch: Batch, start: Iterate | None, tol: float, max_iter: int, prove: bool) -> Solution:
+    point = cold_start(batch) if start is None else start
+    dual = point.dual
+    if start is None:
+        dual = batch.loss.linearize(batch.y, dual, point.mu / 10)[0]
+    # Only a warm dual says which trailing columns can wait, and a proof needs them all.
+    tail = -np.inf if prove or start is None else tol
+    pull = batch.pull(dual)
+    sizes = _needed_sizes(batch.groups, pull, JOINS_ABOVE, tail / 2)
+    gap, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
+    target = tol / 2 if prove else tol
+    while (budget := max_iter - n_iter.max()) > 0:
+        point, gap, passes = _solve_within(batch, point, sizes, target, budget, prove)
+        n_iter += passes
+        pull = batch.pull(point.dual)
+        if (_needed_sizes(batch.groups, pull, 1.0, 20 * tail) <= sizes).all():
+            break
+        sizes = np.maximum(sizes, _needed_sizes(batch.groups, pull, JOINS_ABOVE, tail / 2))
+        gap[:] = np.inf
+        if prove:  # a newcomer cannot move against kinks that are already sharp
+            point = point.loosened()
+    resid = batch.y - batch.predict(point.coef)
+    return Solution(point, resid, batch.groups.norm(pull), gap, gap <= tol, n_iter)
+
+
+def _needed_sizes(groups: Groups, pull: Floats, joins_above: float, tail: float) -> Ints:
+    """How many leading columns of each group any of the problems needs."""
+    squares = np.minimum(pull * pull, 1)
+    joins = groups.sum(squares) >= joins_above**2
+    after = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1]
+    beyond_group = np.zeros(joins.shape)
+    beyond_group[:, :-1] = after[:, groups.starts[1:]]
+    needed = groups.spread(joins) & (after - groups.spread(beyond_group) > tail)
+    return np.bincount(groups.labels[needed.any(axis=0)], minlength=len(groups))
+
+
+def _solve_within(
+    batch: Batch, point: Iterate, sizes: Ints, tol: float, max_iter: int, prove: bool
+) -> tuple[Iterate, Floats, Ints]:
+    groups = batch.groups
+    if (sizes == groups.sizes).all():
+        return iterate(batch, point, tol, max_iter, prove=prove)
+    inside = np.arange(groups.sizes.sum()) < (groups.starts + sizes)[groups.labels]
+    columns = np.concatenate([np.ones(batch.n_free, dtype=bool), inside])
+    small = replace(
+        batch,
+        designs=[design[columns] for design in batch.designs],
+        groups=Groups(sizes[sizes > 0]),
+        lam=batch.lam[:, sizes > 0],
+    )
+    start = replace(point, coef=point.coef[:, columns], group_dual=point.group_dual[:, inside])
+    end, gap, n_iter = iterate(small, start, tol, max_iter, prove=prove)
+    coef, group_dual = np.zeros_like(point.coef), np.zeros_like(point.group_dual)
+    coef[:, columns], group_dual[:, inside] = end.coef, end.group_dual
+    return replace(end, coef=coef, group_dual=group_dual), gap, n_iter
