@@ -1,0 +1,1 @@
+"""The only layer that reads users' data or imports patsy."""

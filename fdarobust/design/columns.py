@@ -1,0 +1,128 @@
+"""Checks on one column of numbers or levels."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from fdarobust._typing import Floats
+from fdarobust.exceptions import DataError
+
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+_LOOKS_NUMERIC = re.compile(
+    r"\s*[<>~$€£(]?\s*[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%°µ€/)a-zA-Z]{0,5}\s*"
+)
+# Squares of anything larger overflow.
+LARGEST = 1e150
+MANY_LEVELS = 20
+
+
+def as_series(values: Any, name: str) -> pd.Series:
+    """One value per row."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        return values.iloc[:, 0]
+    if isinstance(values, pd.Series) and not is_scikit_fda(values.array):
+        return values
+    if isinstance(values, (pd.Categorical, pd.Index)):
+        return pd.Series(values)
+    if not is_scikit_fda(getattr(values, "array", values)):
+        array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+        if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
+            return pd.Series(array.ravel()).mask(np.ravel(np.ma.getmaskarray(values)))
+        if array.ndim == 0:
+            return pd.Series([values])
+    raise DataError(
+        f"{name!r} must hold one value per row. If it is a curve, write f({name}); "
+        "if it is a column name that occurs twice, rename one."
+    )
+
+
+def is_scikit_fda(value: Any) -> bool:
+    """Decided without importing scikit-fda, which takes seconds."""
+    return any(kind.__module__.startswith("skfda.") for kind in type(value).__mro__)
+
+
+def as_numbers(column: pd.Series, name: str) -> Floats:
+    """Floats, with NaN where a value is missing."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    present = column.dropna()
+    if len(present) and infer_dtype(present) not in _NUMERIC:
+        raise _not_numbers(present, name)
+    numbers = np.full(len(column), np.nan)
+    numbers[column.notna().to_numpy()] = present.to_numpy(dtype=float)
+    require_finite(numbers, name, column.index)
+    return numbers
+
+
+def require_finite(values: Floats, name: str, index: pd.Index | None) -> None:
+    """NaN passes: it means missing."""
+    flat = values.reshape(-1)
+    if flat.size and (np.fmax.reduce(flat) > LARGEST or np.fmin.reduce(flat) < -LARGEST):
+        place = tuple(np.argwhere(np.abs(values) > LARGEST)[0])
+        row = place[0] if index is None else index[place[0]]
+        cause = "an infinite value" if np.isinf(values[place]) else "a value too large to square"
+        raise DataError(
+            f"{name!r} has {cause} ({values[place]}) in row {row}. "
+            "Correct it, or set it to NaN to mark it as missing."
+        )
+
+
+def as_covariate(column: pd.Series, name: str, is_factor: bool) -> pd.Series:
+    """A column without missing values, in a type that patsy reads as the user means it."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.remove_unused_categories()
+        if not is_factor and len(levels.cat.categories) > MANY_LEVELS:
+            _refuse_numbers_as_text(levels.astype(object), name)
+        return levels.cat.rename_categories(_plain_level)
+    kind = infer_dtype(column)
+    if kind == "boolean":
+        return column.astype(bool)
+    if kind in _NUMERIC:
+        numbers = pd.Series(as_numbers(column, name), index=column.index)
+        if is_factor and (numbers == numbers.round()).all() and (numbers.abs() < 2**63).all():
+            return column.astype(np.int64)
+        return numbers
+    if not is_factor:
+        if kind not in ("string", "mixed", "mixed-integer") or column.map(np.ndim).any():
+            raise _not_numbers(column, name)
+        _refuse_numbers_as_text(column, name)
+    text = column.map(str).astype(object)
+    spellings = pd.Series(text.unique())
+    if (repeated := spellings[spellings.str.strip().duplicated(keep=False)]).size:
+        raise DataError(
+            f"{name!r} has levels that differ only in spaces, such as {repeated.iloc[0]!r} and "
+            f"{repeated.iloc[-1]!r}. Clean them with .str.strip()."
+        )
+    return text
+
+
+def _plain_level(level: Any) -> Any:
+    return level if isinstance(level, (str, int, float, np.number, np.bool_)) else str(level)
+
+
+def _refuse_numbers_as_text(column: pd.Series, name: str) -> None:
+    counts = column.map(str).value_counts()
+    numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(text)) for text in counts.index])
+    if numeric.mean() >= 0.5 or counts[numeric].sum() >= len(column) / 2:
+        raise _not_numbers(column, name, f" If its values are levels, write C({name}).")
+
+
+def _not_numbers(present: pd.Series, name: str, hint: str = "") -> DataError:
+    text = present[[isinstance(value, str) for value in present]].astype(object)
+    if text.empty:
+        return DataError(
+            f"{name!r} holds values such as {present.iloc[0]!r:.60}, which are not real numbers. "
+            f"Convert them to numbers, or write C({name}) for levels or f({name}) for curves."
+        )
+    unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
+    example = text if unreadable.empty else unreadable
+    return DataError(
+        f"{name!r} holds text where numbers belong, such as {example.iloc[0]!r} in row "
+        f"{example.index[0]}. Read the file with decimal= and na_values=, or convert the column "
+        f"with pandas.to_numeric.{hint}"
+    )

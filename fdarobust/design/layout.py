@@ -1,0 +1,116 @@
+"""What a model has learnt about its variables, and the arrays that it makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.design.completion import CurveModel
+from fdarobust.design.expressions import Expression
+from fdarobust.design.rows import Rows, gather
+from fdarobust.design.scalars import Coding
+from fdarobust.design.source import Source
+from fdarobust.design.table import Table
+from fdarobust.design.terms import Term
+from fdarobust.exceptions import FormulaError
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The scalar columns (n, q), each term's columns (n, k) and each source's curves (n, m)."""
+
+    scalars: Floats
+    blocks: list[Floats]
+    curves: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that are fitted. ``subjects`` holds codes from 0 up."""
+
+    index: pd.Index
+    y: Floats
+    predictors: Predictors
+    weights: Floats
+    subjects: Ints | None
+    n_dropped: int
+    n_filled: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Everything needed to turn new data into columns, and none of the data itself.
+
+    Attributes
+    ----------
+    multipliers : Coding or None
+        The scalar columns that multiply curves in interactions.
+    carriers : (terms, q)
+        Each term's multiplier as a combination of the scalar columns. The centring of the term's
+        curves is carried by those coefficients.
+    batch_dependent : tuple of str
+        Terms whose value for one row depends on the other rows.
+    """
+
+    formula: str
+    response: str
+    coding: Coding
+    multipliers: Coding | None
+    sources: dict[str, Source]
+    terms: list[Term]
+    carriers: Floats
+    scope: dict[str, Any]
+    batch_dependent: tuple[str, ...] = ()
+
+    @property
+    def expressions(self) -> list[Expression]:
+        multiplying = self.multipliers.expressions if self.multipliers else []
+        return [
+            *self.coding.expressions,
+            *multiplying,
+            *(s.expression for s in self.sources.values()),
+        ]
+
+    def read(
+        self, data: Any, get_model: Callable[[str], CurveModel]
+    ) -> tuple[pd.Index, Bools, Predictors]:
+        """The index of new data, which of its rows are complete, and their predictors."""
+        for label in self.batch_dependent:
+            raise FormulaError(
+                f"The term {label} depends on which rows come together, so it cannot be used on "
+                "new data. Use center() or standardize(), or compute the column beforehand."
+            )
+        names = [name for each in self.coding.expressions for name in each.variables.values()]
+        sources = [(source.expression, source.positions) for source in self.sources.values()]
+        rows = gather(Table(data), names, sources, self.scope, {})
+        complete = rows.complete()
+        return rows.scalars.index, complete, self._predictors(rows.take(complete), get_model)
+
+    def _predictors(self, rows: Rows, get_model: Callable[[str], CurveModel]) -> Predictors:
+        scalars = self.coding.matrix(rows.scalars, self.scope)
+        curves = {
+            name: source.on_grid(rows.curves[name], partial(get_model, name))
+            for name, source in self.sources.items()
+        }
+        by = multiplier_columns(self.multipliers, rows, self.scope)
+        blocks = [
+            term.columns(curves[term.source], self.sources[term.source].grid) * by[term.multiplier]
+            for term in self.terms
+        ]
+        return Predictors(scalars, blocks, curves)
+
+
+def multiplier_columns(
+    coding: Coding | None, rows: Rows, scope: dict[str, Any]
+) -> dict[str | None, Any]:
+    """Each multiplier as an (n, 1) column, by name; None stands for no multiplier."""
+    columns: dict[str | None, Any] = {None: np.ones((len(rows.scalars), 1))}
+    if coding is not None:
+        columns |= zip(coding.names, coding.matrix(rows.scalars, scope).T[:, :, None], strict=True)
+    return columns
