@@ -1,0 +1,225 @@
+"""A problem as a plain group lasso: transform, solve, transform back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from fdarobust._resources import require_memory
+from fdarobust._typing import Floats
+from fdarobust.fitting.options import FitOptions
+from fdarobust.fitting.problem import Coefficients, Problem
+from fdarobust.solver import Batch, Groups, Iterate, Loss, Solution, solve_exactly, solve_roughly
+from fdarobust.solver.penalties import CONCAVE
+
+NULL_BELOW = 1e-9
+MOST_REWEIGHTINGS = 50
+ROUGH_REWEIGHTINGS = 2
+
+
+@dataclass(frozen=True)
+class LassoFit:
+    """One exact fit. ``objective`` is in the user's units, and the rest on the problem's scale.
+
+    ``nearness`` is each term's pull over its threshold, and NaN for an unpenalised term.
+    ``ridge`` is the slope of its penalty over its norm.
+    """
+
+    lam: float
+    phi: float
+    coefficients: Coefficients
+    resid: Floats
+    dual: Floats
+    nearness: Floats
+    ridge: Floats
+    objective: float
+    gap: float
+    converged: bool
+    n_iter: int
+
+
+class GroupLasso:
+    """The criterion for one problem and loss, at any ``lam`` and ``phi``.
+
+    ``adaptive`` multiplies each term's penalty; with a row per fold, `batch` uses those.
+    """
+
+    def __init__(
+        self, problem: Problem, loss: Loss, options: FitOptions, adaptive: Floats | None = None
+    ) -> None:
+        self.problem, self.loss, self.options = problem, loss, options
+        self.concave = CONCAVE.get(options.penalty)
+        self.adaptive = np.ones(len(problem.blocks)) if adaptive is None else adaptive
+        factors, self.roughness = problem.penalty_weights, problem.roughness
+        if not options.standardize:
+            units = np.sqrt(problem.lengths) * problem.scales
+            factors = factors / (units * problem.units.y_scale ** (loss.degree - 1))
+            self.roughness = [
+                d / size**4 for d, size in zip(self.roughness, problem.lengths, strict=True)
+            ]
+        self.penalised, self.free = np.flatnonzero(factors), np.flatnonzero(factors == 0)
+        self.factors = factors[self.penalised]
+        self.groups = Groups(np.array([len(self.roughness[j]) for j in self.penalised], dtype=int))
+        self._rotations: dict[float, list[Floats]] = {}
+        width = problem.scalars.shape[1] + sum(map(len, self.roughness))
+        require_memory(
+            width * (4 * len(problem) + 3 * min(width, len(problem))),
+            f"A fit of {len(problem):,} rows and {width:,} columns",
+            "Lower n_basis, or use fewer curves.",
+        )
+
+    @cached_property
+    def unpenalised(self) -> GroupLasso:
+        """The same at ``lam = 0``."""
+        problem = replace(self.problem, penalty_weights=0 * self.problem.penalty_weights)
+        return GroupLasso(problem, self.loss, self.options)
+
+    @cached_property
+    def _free_columns(self) -> tuple[Floats, Floats]:
+        """Orthogonal rows that span the unpenalised columns, and the map back to those."""
+        problem = self.problem
+        parts = [*problem.scalars.T[:, :, None], *(problem.blocks[j] for j in self.free)]
+        sizes = np.concatenate([[np.abs(part).max() or 1.0] * part.shape[1] for part in parts])
+        left, singular, right = linalg.svd(np.hstack(parts) / sizes, full_matrices=False)
+        rank, root = (singular > NULL_BELOW * singular[0]).sum(), np.sqrt(len(problem))
+        return root * left[:, :rank].T, root * right[:rank].T / singular[:rank] / sizes[:, None]
+
+    @cached_property
+    def _grams(self) -> list[Floats]:
+        return [(block := self.problem.blocks[j]).T @ block for j in self.penalised]
+
+    def _rotation(self, phi: float) -> list[Floats]:
+        """Per group, the map from coefficients with a plain norm, strongest column first."""
+        if phi not in self._rotations:
+            self._rotations[phi] = []
+            for j, gram in zip(self.penalised, self._grams, strict=True):
+                shrink = 1 / np.sqrt(1 + phi * self.roughness[j])[:, None]
+                axes = np.linalg.eigh(shrink * gram * shrink.T)[1]
+                self._rotations[phi].append(shrink * axes[:, ::-1])
+        return self._rotations[phi]
+
+    def design(self, phi: float) -> Floats:
+        free = self._free_columns[0]
+        design = np.empty((len(free) + self.groups.sizes.sum(), len(self.problem)))
+        design[: len(free)] = free
+        for j, rotation, part in zip(
+            self.penalised, self._rotation(phi), self.groups.slices, strict=True
+        ):
+            np.matmul(rotation.T, self.problem.blocks[j].T, out=design[len(free) :][part])
+        return design
+
+    def batch(self, phis: Sequence[float], train: Floats, adaptive: Floats | None = None) -> Batch:
+        """Each ``phi`` with each row of weights, at ``lam = 1`` scaled by its share of the rows."""
+        share = train.sum(axis=1, keepdims=True) / self.problem.weights.sum()
+        lam = (
+            share
+            * self.factors
+            * (self.adaptive if adaptive is None else adaptive)[..., self.penalised]
+        )
+        return Batch(
+            self.problem.y,
+            [self.design(phi) for phi in phis],
+            len(self._free_columns[0]),
+            self.groups,
+            np.repeat(np.arange(len(phis)), len(train)),
+            np.tile(train, (len(phis), 1)),
+            np.tile(lam, (len(phis), 1)),
+            self.loss,
+        )
+
+    @cached_property
+    def _null_pulls(self) -> list[Floats]:
+        free, weights = self._free_columns[0], self.problem.weights
+        null = Batch(
+            self.problem.y, [free], len(free), Groups(np.zeros(0, dtype=int)),
+            np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
+        )  # fmt: skip
+        dual = weights * solve_roughly(null, None, 1e-6, 100).point.dual[0]
+        return [dual @ self.problem.blocks[j] for j in self.penalised]
+
+    def largest_lam(self, phi: float) -> float:
+        """The ``lam`` above which no penalised curve is kept."""
+        pulls = zip(self.penalised, self._null_pulls, strict=True)
+        sizes = [np.linalg.norm(pull / np.sqrt(1 + phi * self.roughness[j])) for j, pull in pulls]
+        largest = (sizes / (self.factors * self.adaptive[self.penalised])).max(initial=0)
+        return float(largest) if largest > 1e-100 else 1.0
+
+    def solve_roughly(
+        self, batch: Batch, start: Iterate | None, tol: float
+    ) -> tuple[Solution, Iterate]:
+        """The solution, and the plain lasso's point, from which the next ``lam`` starts."""
+        max_iter = self.options.control.max_iter
+        solution = plain = solve_roughly(batch, start, tol, max_iter)
+        for _ in range(ROUGH_REWEIGHTINGS if self.concave else 0):
+            reweighted = replace(batch, lam=self._slopes(batch, solution))
+            solution = solve_roughly(reweighted, solution.point.loosened(), tol, max_iter)
+        return solution, plain.point
+
+    def _slopes(self, batch: Batch, solution: Solution) -> Floats:
+        """The weighted lasso that touches the penalty at this solution."""
+        if self.concave is None:
+            return batch.lam
+        return batch.lam * self.concave.slope(batch.norms(solution.point.coef) / _thresholds(batch))
+
+    def fit(self, lam: float, phi: float) -> LassoFit:
+        if lam == 0 and len(self.penalised):
+            return self.unpenalised.fit(0.0, phi)
+        control = self.options.control
+        batch = self.batch([phi], self.problem.weights[None]).at(lam)
+        slopes, n_iter = batch.lam, 0
+        for _ in range(MOST_REWEIGHTINGS):
+            solution = solve_exactly(
+                replace(batch, lam=slopes), None, control.tol, control.max_iter
+            )
+            n_iter += int(solution.n_iter[0])
+            previous, slopes = slopes, self._slopes(batch, solution)
+            if settled := np.allclose(previous, slopes, rtol=1e-4, atol=0):
+                break
+
+        norms = batch.norms(solution.point.coef)
+        cost = (
+            norms
+            if self.concave is None
+            else (_thresholds(batch) * self.concave.value(norms / _thresholds(batch)))
+        )
+        objective = self.problem.weights @ self.loss.value(solution.resid[0]) + np.sum(
+            batch.lam * cost
+        )
+        nearness, ridge = np.full(len(self.roughness), np.nan), np.zeros(len(self.roughness))
+        nearness[self.penalised] = np.where(norms[0] > 0, 1, np.minimum(solution.nearness[0], 1))
+        ridge[self.penalised] = np.divide(
+            slopes, norms, out=np.full_like(norms, np.inf), where=norms > 0
+        )[0]
+        return LassoFit(
+            float(lam),
+            float(phi),
+            self._coefficients(solution.point.coef[0], phi),
+            solution.resid[0],
+            solution.point.dual[0],
+            nearness,
+            ridge,
+            float(objective) * self.problem.units.y_scale**self.loss.degree,
+            float(solution.gap[0]),
+            bool(solution.converged[0]) and settled,
+            n_iter,
+        )
+
+    def _coefficients(self, coef: Floats, phi: float) -> Coefficients:
+        back = self._free_columns[1]
+        widths = [self.problem.scalars.shape[1], *(len(self.roughness[j]) for j in self.free)]
+        scalars, *free = np.split(back @ coef[: back.shape[1]], np.cumsum(widths)[:-1])
+        blocks = {j: c * self.problem.blocks[j].any() for j, c in zip(self.free, free, strict=True)}
+        for j, rotation, part in zip(
+            self.penalised, self._rotation(phi), self.groups.slices, strict=True
+        ):
+            blocks[j] = rotation @ coef[back.shape[1] :][part]
+        return Coefficients(scalars, [blocks[j] for j in sorted(blocks)])
+
+
+def _thresholds(batch: Batch) -> Floats:
+    """The size at which a concave penalty starts to flatten: ``lam`` for the mean loss."""
+    return batch.lam / batch.weights.sum(axis=1, keepdims=True)

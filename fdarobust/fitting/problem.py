@@ -1,0 +1,151 @@
+"""A sample on the scale that fits work on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fdarobust._numerics import median, robust_sd
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.design.layout import Layout, Sample
+
+
+@dataclass(frozen=True)
+class Units:
+    """The robust centre and spread that the response and the scalar columns are reduced by."""
+
+    y_centre: float
+    y_scale: float
+    scalar_centre: Floats
+    scalar_scale: Floats
+
+    def reduce(self, scalars: Floats) -> Floats:
+        return (scalars - self.scalar_centre) / self.scalar_scale
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Distinct rows, with a response of centre 0 and spread 1.
+
+    Attributes
+    ----------
+    scalars : (n, q)
+        The intercept comes first.
+    blocks : list of (n, k)
+    roughness : list of (k,)
+        Of each block's modes, on the unit interval.
+    penalty_weights, lengths, scales : (G,)
+        Each term's own weight, and the sizes of its domain and its curves in the user's units.
+    source_of : (G,)
+        Each term's position in ``curves``.
+    rows : (n,)
+        Each row's position in the matrices of ``curves``, which are never copied.
+    """
+
+    y: Floats
+    weights: Floats
+    subjects: Ints | None
+    scalars: Floats
+    blocks: list[Floats]
+    roughness: list[Floats]
+    penalty_weights: Floats
+    lengths: Floats
+    scales: Floats
+    source_of: Ints
+    curves: list[Floats]
+    rows: Ints
+    units: Units
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def clusters(self) -> Ints:
+        """Codes from 0 up of the sets of rows that are left out together."""
+        if self.subjects is None:
+            return np.arange(len(self))
+        return np.unique(self.subjects, return_inverse=True)[1]
+
+    def take(self, rows: Ints | Bools) -> Problem:
+        return replace(
+            self,
+            y=self.y[rows],
+            weights=self.weights[rows],
+            subjects=None if self.subjects is None else self.subjects[rows],
+            scalars=self.scalars[rows],
+            blocks=[block[rows] for block in self.blocks],
+            rows=self.rows[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Of a `Problem`'s scalar columns and of each of its blocks."""
+
+    scalars: Floats
+    blocks: list[Floats]
+
+    @property
+    def kept(self) -> Bools:
+        return np.array([coef.any() for coef in self.blocks])
+
+    def predict(self, scalars: Floats, blocks: list[Floats]) -> Floats:
+        parts = (
+            block @ coef for block, coef in zip(blocks, self.blocks, strict=True) if coef.any()
+        )
+        return sum(parts, scalars @ self.scalars)
+
+
+def make_problem(layout: Layout, sample: Sample) -> tuple[Problem, Ints]:
+    """The problem, and the place of each of the sample's rows in it.
+
+    Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
+    every step, and no row is validated against its own copy.
+    """
+    first, place = np.unique(_first_copies(sample), return_inverse=True)
+    predictors, weights = sample.predictors, sample.weights
+    y_centre = float(median(sample.y, weights))
+    centre = median(predictors.scalars, weights)
+    centre[0] = 0
+    spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
+    spread[0] = 1
+    units = Units(y_centre, robust_sd(sample.y - y_centre, weights) or 1.0, centre, spread)
+    problem = Problem(
+        (sample.y - y_centre) / units.y_scale,
+        weights,
+        sample.subjects,
+        units.reduce(predictors.scalars),
+        predictors.blocks,
+        [term.basis.roughness for term in layout.terms],
+        np.array([term.penalty_weight for term in layout.terms]),
+        np.array([term.length for term in layout.terms]),
+        np.array([term.scale for term in layout.terms]),
+        np.array([list(layout.sources).index(term.source) for term in layout.terms]),
+        list(predictors.curves.values()),
+        np.arange(len(weights)),
+        units,
+    )
+    if len(first) < len(weights):
+        problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))
+    return problem, place
+
+
+def _first_copies(sample: Sample) -> Ints:
+    """For each row, the first row that is exactly like it."""
+    own = np.arange(len(sample.y))
+    if len(np.unique(sample.y)) == len(own):
+        return own
+    parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
+    if sample.subjects is not None:
+        parts.append(sample.subjects[:, None].astype(float))
+    key = np.column_stack(
+        [(part * np.sqrt(np.arange(2, part.shape[1] + 2))).sum(axis=1) for part in parts]
+    )
+    _, first, place = np.unique(key, axis=0, return_index=True, return_inverse=True)
+    first = first[place.ravel()]
+    later = own[first != own]
+    for part in parts:
+        differs = later[(part[later] != part[first[later]]).any(axis=1)]
+        first[differs] = differs
+    return first

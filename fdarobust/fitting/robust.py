@@ -1,0 +1,96 @@
+"""The default estimator: screen, select, refit, prune, average."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fdarobust._numerics import any_in_row
+from fdarobust._resources import progress_bar
+from fdarobust._typing import Bools, Floats
+from fdarobust.fitting.flags import Flags
+from fdarobust.fitting.folds import FoldPlan
+from fdarobust.fitting.options import FitOptions
+from fdarobust.fitting.penalised import Penalised, automatic, fit_penalised
+from fdarobust.fitting.problem import Problem
+from fdarobust.fitting.prune import evidence_needed, overlooked, prune
+from fdarobust.fitting.refit import Refit, reweight, start_refit
+from fdarobust.fitting.relent import relent
+from fdarobust.fitting.restart import restart
+from fdarobust.fitting.tuning import COARSE, THOROUGH
+from fdarobust.solver import CheckLoss
+
+# A curve that the lasso dropped is tried again on the cleaned rows if it came this near.
+SECOND_LOOK_ABOVE = 0.3
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The lasso step, the refit, and each curve's evidence: NaN if it never reached the refit."""
+
+    selection: Penalised
+    refit: Refit
+    evidence: Floats
+
+
+def settle(problem: Problem, flags: Flags, plan: FoldPlan, options: FitOptions) -> Settled:
+    """Decide on the curves and on the rows."""
+    selection = fit_penalised(flags.blanked(problem), plan, options, CheckLoss(), COARSE)
+    fit, needed = selection.fit, evidence_needed(problem)
+    evidence = np.full(len(problem.blocks), np.nan)
+    eligible = fit.nearness > SECOND_LOOK_ABOVE
+    with progress_bar("Refitting", ROUNDS + 1, options.control.progress) as bar:
+        refit = start_refit(
+            problem, flags, np.flatnonzero(fit.coefficients.kept), selection.honest_resid
+        )
+        for turn in range(ROUNDS):
+            before = refit = reweight(refit, 2 if turn == 0 else 1)
+            if len(added := overlooked(refit, eligible, needed)):
+                refit = reweight(refit.with_terms(np.union1d(refit.terms, added)), 2)
+            refit = pruned = prune(refit, needed, evidence)
+            if turn == 0 and (len(refit.terms) or eligible.any()):
+                refit = restart(refit, int(np.argmax(np.where(eligible, fit.nearness, 0))))
+            bar.update()
+            if refit is pruned and np.array_equal(refit.terms, before.terms):
+                break
+        return Settled(selection, relent(reweight(refit, 5, strict=True)), evidence)
+
+
+def settle_quantile(
+    problem: Problem, flags: Flags, plan: FoldPlan, options: FitOptions
+) -> tuple[Settled, Penalised, Bools]:
+    """The choice of curves for a quantile, their fit by the check loss, and the rows that it uses.
+
+    The tail is what is being estimated, so no row goes for its response. A flagged curve stays
+    only where the fit of the centre vouches for it.
+    """
+    loss = CheckLoss(options.quantile or 0.5)
+    centre = settle(problem, flags, plan, automatic(options)).refit
+    vouched = np.isin(problem.source_of, problem.source_of[centre.terms]) & ~centre.doubted[:, None]
+    doubts = Flags(
+        flags.screens,
+        flags.term_outlyingness * ~vouched,
+        flags.scalar_outlyingness * centre.doubted[:, None],
+    )
+    blanked = doubts.blanked(problem)
+    selection = fit_penalised(blanked, plan, options, loss, COARSE)
+    wanted = selection.fit.coefficients.kept.copy()
+    wanted[centre.terms] |= selection.fit.nearness[centre.terms] > SECOND_LOOK_ABOVE
+
+    working, effect = selection.working_problem
+    evidence = np.full(len(problem.blocks), np.nan)
+    refit = Refit.of_rows(
+        working, Flags.none(problem), np.flatnonzero(wanted), np.ones(len(problem)), effect
+    )
+    refit = prune(refit, evidence_needed(problem), evidence)
+
+    rows = ~(any_in_row(doubts.terms[:, refit.terms]) | any_in_row(doubts.scalars))
+    source = problem
+    if problem.weights[rows].sum() < problem.weights.sum() / 2:
+        source, rows = blanked, np.ones_like(rows)
+    blocks = [block * (j in refit.terms) for j, block in enumerate(source.blocks)]
+    chosen = replace(source, blocks=blocks).take(rows)
+    final = fit_penalised(chosen, plan.take(rows), automatic(options), loss, THOROUGH)
+    return Settled(selection, refit, evidence), final, rows

@@ -1,0 +1,133 @@
+"""Step 1 of the default fit: flag curves and covariate values that are unlike the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fdarobust._numerics import MAD_TO_SD, median, quantile, robust_sd, thin
+from fdarobust._typing import Bools, Floats, Ints
+
+MOST_BINS = 64
+MOST_ROWS = 2000
+MOST_COMPONENTS = 10
+CORE_SHARE = 0.55
+CONCENTRATION_STEPS = 3
+FLAG_ABOVE = 3.0
+COVARIATE_FLAG_ABOVE = 3.5
+# Variation under this share of the largest is too faint to make a curve unusual.
+FAINT = 1e-3
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Robust principal components of one predictor's curves, averaged into bins.
+
+    A curve is measured by its score distance within the components and its distance from them.
+    Both are near normal at the power 2/3, where ``typical`` and ``spread`` describe them.
+    """
+
+    centre: Floats
+    unit: Floats
+    mean: Floats
+    axes: Floats
+    sds: Floats
+    typical: Floats
+    spread: Floats
+
+    def outlyingness(self, curves: Floats) -> Floats:
+        """How many robust standard deviations each curve lies beyond a typical one."""
+        return self._outlyingness(self._standardise(curves))
+
+    def worst_stretch(self, curves: Floats) -> tuple[Ints, Ints]:
+        """The first and last grid point of the stretch that makes each curve unusual."""
+        standard = self._standardise(curves)
+        scores = (standard - self.mean) @ self.axes
+        usual = self.mean + np.clip(scores, -2 * self.sds, 2 * self.sds) @ self.axes.T
+        excess = np.abs(standard - usual)
+        bins, peak = np.arange(excess.shape[1]), excess.argmax(axis=1)[:, None]
+        calm = excess < excess.max(axis=1, keepdims=True) / 2
+        first = np.where(calm & (bins < peak), bins, -1).max(axis=1) + 1
+        beyond = np.where(calm & (bins > peak), bins, len(bins)).min(axis=1)
+        edges = _bin_edges(curves.shape[1])
+        return edges[first], edges[beyond] - 1
+
+    def _standardise(self, curves: Floats) -> Floats:
+        return np.clip((_binned(curves) - self.centre) / self.unit, -1e50, 1e50)
+
+    def _distances(self, standard: Floats) -> Floats:
+        centred = standard - self.mean
+        scores = centred @ self.axes
+        outside = centred - scores @ self.axes.T
+        squares = [((scores / self.sds) ** 2).sum(axis=1), np.einsum("ij,ij->i", outside, outside)]
+        return np.cbrt(np.column_stack(squares))
+
+    def _outlyingness(self, standard: Floats) -> Floats:
+        return ((self._distances(standard) - self.typical) / self.spread).max(axis=1)
+
+
+def learn_screen(curves: Floats, rows: Ints, weights: Floats) -> Screen:
+    """Concentrate on the most central curves, then widen to all that are not flagged."""
+    some = thin(len(rows), MOST_ROWS)
+    binned, weights = _binned(curves[rows[some]]), weights[some]
+    centre = median(binned, weights)
+    deviations = np.abs(binned - centre)
+    unit = MAD_TO_SD * median(deviations, weights)
+    # Where nearly all curves agree, a small departure must not count as infinitely far.
+    floor = np.maximum(0.1 * unit.mean(), quantile(deviations, 0.9, weights) / 4 * (unit == 0))
+    unit = np.maximum(unit, np.maximum(floor, 1e-12 * np.abs(centre).max()))
+    unit[unit == 0] = unit.max() or 1.0
+    nothing = np.zeros(0)
+    screen = Screen(centre, unit, nothing, nothing, nothing, nothing, nothing)
+    standard = screen._standardise(binned)
+
+    outlyingness = np.einsum("ij,ij->i", standard, standard)
+    for _ in range(CONCENTRATION_STEPS):
+        core = outlyingness <= quantile(outlyingness, CORE_SHARE, weights) * (1 + 1e-12) + 1e-12
+        screen = _refit(screen, standard, weights, core)
+        outlyingness = np.maximum(screen._outlyingness(standard) + 10, 0)
+    return _refit(screen, standard, weights, outlyingness <= 10 + FLAG_ABOVE)
+
+
+def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Screen:
+    share = weights[core] / weights[core].sum()
+    mean = share @ standard[core]
+    centred = (standard[core] - mean) * np.sqrt(share)[:, None]
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    variances, axes = np.maximum(variances[::-1], 1e-12), axes[:, ::-1]
+    strong = (variances > FAINT**2 * variances[0]).sum()
+    count = max(1, min(MOST_COMPONENTS, core.sum() // 5, len(mean) // 2, strong))
+    screen = replace(screen, mean=mean, axes=axes[:, :count], sds=np.sqrt(variances[:count]))
+    distances = screen._distances(standard)
+    typical = median(distances, weights)
+    spread = MAD_TO_SD * median(np.abs(distances - typical), weights)
+    floor = np.array([0.1, np.cbrt(FAINT**2 * max(variances[0], 1))])
+    return replace(
+        screen, typical=typical, spread=np.maximum(spread, np.maximum(floor, typical / 20))
+    )
+
+
+def _bin_edges(n_points: int) -> Ints:
+    return np.linspace(0, n_points, min(n_points, MOST_BINS) + 1).round().astype(int)
+
+
+def _binned(curves: Floats) -> Floats:
+    if curves.shape[1] <= MOST_BINS:
+        return curves
+    edges = _bin_edges(curves.shape[1])
+    return np.add.reduceat(curves, edges[:-1], axis=1) / np.diff(edges)
+
+
+def covariate_outlyingness(scalars: Floats, weights: Floats) -> Floats:
+    """Robust z-scores in each column that is not an indicator.
+
+    A column that is mostly one value, as in an interaction with a factor, is judged on the rest.
+    """
+    result = np.zeros_like(scalars)
+    for column, scores in zip(scalars.T, result.T, strict=True):
+        rows = column != 0 if np.average(column == 0, weights=weights) > 0.3 else slice(None)
+        if len(np.unique(column[rows])) > 5:
+            deviations = column[rows] - median(column[rows], weights[rows])
+            scores[rows] = np.abs(deviations) / robust_sd(deviations, weights[rows])
+    return result
