@@ -1,0 +1,63 @@
+"""Robust selection and regression with curves as predictors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fdarobust import exceptions
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package costs nothing that goes unused.
+_HOMES = {
+    "Control": "fitting.options",
+    "FunctionalLinearModel": "model",
+    "FunctionalLinearResults": "results.results",
+    "FunctionalRegressor": "estimator",
+    "Prediction": "results.prediction",
+    "Stability": "results.stability",
+    "compare": "results.compare",
+    "curves_from_long": "design.long",
+    "f": "design.options",
+    "load": "results.results",
+}
+_PACKAGES = ("datasets", "simulation")
+
+if TYPE_CHECKING:
+    from fdarobust import datasets, simulation
+    from fdarobust.design.long import curves_from_long
+    from fdarobust.design.options import f
+    from fdarobust.estimator import FunctionalRegressor
+    from fdarobust.fitting.options import Control
+    from fdarobust.model import FunctionalLinearModel
+    from fdarobust.results.compare import compare
+    from fdarobust.results.prediction import Prediction
+    from fdarobust.results.results import FunctionalLinearResults, load
+    from fdarobust.results.stability import Stability
+
+__all__ = [
+    "Control",
+    "FunctionalLinearModel",
+    "FunctionalLinearResults",
+    "FunctionalRegressor",
+    "Prediction",
+    "Stability",
+    "compare",
+    "curves_from_long",
+    "datasets",
+    "exceptions",
+    "f",
+    "load",
+    "simulation",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

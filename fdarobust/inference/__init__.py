@@ -1,0 +1,1 @@
+"""How sure a fit is: bands, prediction intervals, stability and extrapolation."""

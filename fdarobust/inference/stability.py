@@ -1,0 +1,111 @@
+"""Stability selection: the choice of curves, repeated on halves of the sample."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fdarobust._resources import one_blas_thread, progress_bar
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.exceptions import NotAvailableError
+from fdarobust.fitting.estimate import Estimate
+from fdarobust.fitting.flags import Flags
+from fdarobust.fitting.lasso import GroupLasso
+from fdarobust.fitting.prune import evidence_needed, prune
+from fdarobust.fitting.refit import Refit
+
+# Fixed, so that the numbers do not depend on how many workers share the tasks.
+HALVES_PER_TASK = 10
+PER_DECADE = 5
+DECADES = 5
+TOL = 3e-3
+
+
+def default_size(estimate: Estimate) -> int:
+    """Meinshausen and Buehlmann's choice, with room for what the default method has kept."""
+    penalised = estimate.problem.penalty_weights > 0
+    size = round(np.sqrt(0.8 * penalised.sum()))
+    if estimate.leverage_matters:
+        size = max(size, estimate.coefficients.kept[penalised].sum() + 2)
+    return int(np.clip(size, 1, max(penalised.sum(), 1)))
+
+
+def resample_selection(
+    estimate: Estimate, count: int, size: int, seed: int, n_jobs: int | None
+) -> Bools:
+    """Which curves each half chooses. Halves come in complementary pairs of whole subjects.
+
+    A half takes the first ``size`` curves on its path, and under the default method prunes them.
+    The screen, the row weights and ``phi`` are those of the whole fit.
+    """
+    from joblib import Parallel, delayed
+
+    selection = estimate.selection
+    used = estimate.weights > 0
+    problem = replace(selection.lasso.problem, curves=[]).take(used)
+    lasso = GroupLasso(
+        problem, selection.lasso.loss, selection.lasso.options, selection.lasso.adaptive
+    )
+    refit = (
+        (estimate.weights[used], estimate.refit.inflation) if estimate.leverage_matters else None
+    )
+    clusters, rng = problem.clusters, np.random.default_rng(seed)
+    if (n_clusters := clusters.max() + 1) < 4:
+        raise NotAvailableError(
+            f"Halves need at least 4 rows or subjects, and there are {n_clusters}."
+        )
+    sides = np.array(
+        [rng.permutation(n_clusters) < n_clusters // 2 for _ in range((count + 1) // 2)]
+    )
+    halves = np.stack([sides, ~sides], axis=1).reshape(-1, n_clusters)[:count]
+
+    tasks = (
+        delayed(_choose)(
+            lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit
+        )
+        for start in range(0, count, HALVES_PER_TASK)
+    )
+    chosen = []
+    with progress_bar("Subsamples", count, lasso.options.control.progress) as bar:
+        for result in Parallel(n_jobs, return_as="generator")(tasks):
+            chosen.append(result)
+            bar.update(len(result))
+    return np.vstack(chosen)
+
+
+@one_blas_thread()
+def _choose(
+    lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: tuple[Floats, float] | None
+) -> Bools:
+    problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
+    chosen = np.zeros((len(halves), len(problem.blocks)), dtype=bool)
+    chosen[:, lasso.free] = True
+    chosen[:, lasso.penalised] = _first_to_enter(lasso, phi, rows * problem.weights, size)
+    if refit is not None:
+        weights, inflation = refit
+        for half, terms in zip(rows, chosen, strict=True):
+            part = problem.take(half)
+            fit = Refit.of_rows(
+                part, Flags.none(part), np.flatnonzero(terms), weights[half], inflation
+            )
+            kept = prune(fit, evidence_needed(problem) / 2, np.zeros(len(terms))).terms
+            terms[:] = np.isin(np.arange(len(terms)), kept)
+    return chosen
+
+
+def _first_to_enter(lasso: GroupLasso, phi: float, weights: Floats, size: int) -> Bools:
+    unit, start = lasso.batch([phi], weights), None
+    merit = np.zeros(unit.lam.shape)
+    running: Ints = np.arange(len(unit))
+    for lam in 1.5 * lasso.largest_lam(phi) * 10 ** -(np.arange(DECADES * PER_DECADE) / PER_DECADE):
+        batch = unit.at(lam)
+        solution, start = lasso.solve_roughly(batch, start, TOL)
+        # Each step in the model counts 1; the size of the coefficients breaks ties.
+        norms = batch.norms(solution.point.coef)
+        merit[running] += solution.in_model * (1 + norms / (1 + norms) / (DECADES * PER_DECADE))
+        goes_on = (merit[running] > 0).sum(axis=1) < size
+        if not goes_on.any():
+            break
+        unit, start, running = unit.take(goes_on), start.take(goes_on), running[goes_on]
+    return (merit > 0) & ((-merit).argsort(axis=1, kind="stable").argsort(axis=1) < size)

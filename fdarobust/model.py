@@ -1,0 +1,183 @@
+"""The model that users build and fit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from fdarobust._resources import one_blas_thread
+from fdarobust.design.arrays import formula_from_arrays
+from fdarobust.design.build import build
+from fdarobust.design.formula import caller_namespace, read_formula
+from fdarobust.design.table import Table
+from fdarobust.exceptions import ConvergenceWarning
+from fdarobust.fitting.estimate import estimate
+from fdarobust.fitting.folds import plan_folds
+from fdarobust.fitting.options import Control, FitOptions
+from fdarobust.fitting.problem import make_problem
+from fdarobust.results.record import LiveFit, Outcome
+from fdarobust.results.results import FunctionalLinearResults
+
+
+class FunctionalLinearModel:
+    """Regression of one number per sample on curves and scalar covariates.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    curves : curve variable or mapping of them
+        An ``FDataGrid``, ``FDataBasis``, ``FDataIrregular``, 2-D array or DataFrame. One alone is
+        named ``x``. Wrap a curve in `f` to give it options.
+    exog : array_like or DataFrame, optional
+        Scalar covariates, which are not penalised. The intercept is always there.
+    missing : {"drop", "raise"}, default "drop"
+        What to do with a row that lacks the response, a covariate or a whole curve.
+    weights : array_like or str, optional
+        How many times each row counts, or the column that says so.
+    subjects : array_like or str, optional
+        Which rows belong together. They stay together in every fold and subsample.
+
+    See Also
+    --------
+    FunctionalLinearModel.from_formula
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        curves: Any,
+        exog: Any = None,
+        *,
+        missing: str = "drop",
+        weights: Any = None,
+        subjects: Any = None,
+    ) -> None:
+        formula, table = formula_from_arrays(endog, curves, exog, _names(weights, subjects))
+        with one_blas_thread():
+            self._layout, self._sample = build(formula, table, missing, weights, subjects)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        missing: str = "drop",
+        weights: Any = None,
+        subjects: Any = None,
+        eval_env: int = 0,
+    ) -> FunctionalLinearModel:
+        """Build a model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"fat ~ f(absorbance) + C(batch) + age"``. See `f` for a curve's options;
+            the scalar terms are patsy's.
+        data : DataFrame or mapping
+        missing, weights, subjects
+            As for `FunctionalLinearModel`.
+        eval_env : int, default 0
+            How many frames above the caller to look for the formula's functions and constants.
+
+        Returns
+        -------
+        FunctionalLinearModel
+        """
+        table = Table(data)
+        parsed = read_formula(
+            formula, table, caller_namespace(eval_env + 1), _names(weights, subjects)
+        )
+        model = cls.__new__(cls)
+        with one_blas_thread():
+            model._layout, model._sample = build(parsed, table, missing, weights, subjects)
+        return model
+
+    def __repr__(self) -> str:
+        return f"<FunctionalLinearModel: {self._layout.formula}, {len(self._sample.y)} rows>"
+
+    def fit(
+        self,
+        method: str = "robust",
+        *,
+        lam: float | Sequence[float] | None = None,
+        phi: float | Sequence[float] | None = None,
+        cv: Any = 5,
+        seed: int = 0,
+        standardize: bool = True,
+        criterion: str = "cv",
+        penalty: str = "lasso",
+        quantile: float | None = None,
+        huber_threshold: float | None = None,
+        control: Control | None = None,
+    ) -> FunctionalLinearResults:
+        """Select the curves and estimate their coefficient functions.
+
+        Parameters
+        ----------
+        method : {"robust", "lad", "classical", "huber"}, default "robust"
+            ``"robust"`` screens the curves, selects by the LAD group lasso, refits and prunes.
+            The others are the group lasso alone, on absolute, squared or Huber's loss.
+        lam, phi : float, sequence of float or None
+            The penalty on whole curves and the weight of roughness in it: fixed, a grid to
+            search in full, or None for an automatic search.
+        cv : int or scikit-learn splitter, default 5
+        seed : int, default 0
+            For the folds.
+        standardize : bool, default True
+            Map each domain to [0, 1] and divide each curve variable and the response by a robust
+            scale, so that no result depends on units. With False, ``lam`` and ``phi`` are in the
+            user's units.
+        criterion : {"cv", "cv-1se", "bic", "ebic"}, default "cv"
+            What the search minimises. ``"cv-1se"`` takes the largest ``lam`` within one standard
+            error of the best.
+        penalty : {"lasso", "adaptive", "scad", "mcp"}, default "lasso"
+        quantile : float, optional
+            Estimate this quantile of the response, with ``"robust"`` or ``"lad"``.
+        huber_threshold : float, optional
+            For ``"huber"``, in the response's units. By default 1.345 robust standard deviations
+            of a LAD fit's held-out residuals.
+        control : Control, optional
+            Tolerances, the limit on passes, and the progress bar.
+
+        Returns
+        -------
+        FunctionalLinearResults
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit, or one in the search, did not reach its tolerance.
+        """
+        options = FitOptions(
+            method, lam, phi, cv, seed, standardize, criterion, penalty, quantile, huber_threshold,
+            Control() if control is None else control,
+        )  # fmt: skip
+        with one_blas_thread():
+            problem, place = make_problem(self._layout, self._sample)
+            found = estimate(problem, plan_folds(problem, self._sample, place, options), options)
+        fit = LiveFit(self._layout, self._sample, place, found, options)
+        _warn_if_unconverged(fit.outcome)
+        return FunctionalLinearResults(fit)
+
+
+def _names(*columns: Any) -> list[str]:
+    return [column for column in columns if isinstance(column, str)]
+
+
+def _warn_if_unconverged(outcome: Outcome) -> None:
+    causes = []
+    if not outcome.converged:
+        causes.append(
+            f"The fit did not converge: its gap is {outcome.duality_gap:.1e} "
+            f"after {outcome.n_iter} passes."
+        )
+    if outcome.search is not None and (failed := (~outcome.search.converged).sum()):
+        causes.append(
+            f"In {failed} cells of the search a fit did not converge; cv_results marks them."
+        )
+    if causes:
+        remedy = "Pass control=Control(max_iter=...) with a higher limit, or a larger lam."
+        warnings.warn(" ".join([*causes, remedy]), ConvergenceWarning, stacklevel=3)

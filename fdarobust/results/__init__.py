@@ -1,0 +1,1 @@
+"""Labelled output: attributes, reports, the summary, plots and files."""

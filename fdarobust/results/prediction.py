@@ -1,0 +1,95 @@
+"""Predictions for new data, with their intervals."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._resources import one_blas_thread
+from fdarobust._typing import Floats
+from fdarobust.design.arrays import new_variables
+from fdarobust.design.layout import Predictors
+from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning
+from fdarobust.fitting.options import require_share
+from fdarobust.results.record import LiveFit, Outcome, SavedFit
+
+
+def fitted_values(outcome: Outcome, predictors: Predictors) -> Floats:
+    units = outcome.units
+    reduced = outcome.coefficients.predict(units.reduce(predictors.scalars), predictors.blocks)
+    return units.y_centre + units.y_scale * reduced
+
+
+class Prediction:
+    """Predictions for some rows, from `FunctionalLinearResults.get_prediction`.
+
+    Attributes
+    ----------
+    predicted : Series
+        On the index of the data, with NaN for a row that lacks a predictor.
+    """
+
+    def __init__(self, fit: LiveFit | SavedFit, data: Any, exog: Any) -> None:
+        self._fit = fit
+        with one_blas_thread():
+            variables = new_variables(fit.layout, data, exog)
+            index, self._complete, self._predictors = fit.layout.read(variables, fit.curve_model)
+            values = np.full(len(index), np.nan)
+            values[self._complete] = fitted_values(fit.outcome, self._predictors)
+            far = {
+                name: fence.beyond(self._predictors.curves[name])
+                for name, fence in fit.fences.items()
+            }
+        self.predicted = pd.Series(values, index=index, name="predicted")
+        for name, beyond in far.items():
+            if len(rows := index[self._complete][beyond]):
+                warnings.warn(
+                    f"{len(rows)} of the new curves of {name!r} lie far outside those that the "
+                    f"model was fitted on, first in rows {rows[:5].tolist()}. Check them before "
+                    "you trust their predictions.",
+                    ExtrapolationWarning,
+                    stacklevel=3,
+                )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Predictions with conformal intervals for a new response.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The intervals should miss this share of new, undamaged rows. Once rows have been set
+            aside, that coverage is measured in simulation, not guaranteed.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``obs_ci_lower`` and ``obs_ci_upper``.
+        """
+        require_share("alpha", alpha)
+        calibration, outcome, predictors = (
+            self._fit.calibration,
+            self._fit.outcome,
+            self._predictors,
+        )
+        low, high = calibration.offsets(alpha)
+        if np.isinf(high - low):
+            warnings.warn(
+                f"{len(calibration.scores)} held-out residuals are too few to bound an interval at "
+                f"alpha={alpha:g}, so it is infinite. Raise alpha, or add rows.",
+                SmallSampleWarning,
+                stacklevel=2,
+            )
+        kept = [predictors.blocks[j] for j in np.flatnonzero(outcome.coefficients.kept)]
+        scalars, unit = (
+            outcome.units.reduce(predictors.scalars),
+            np.full(len(self.predicted), np.nan),
+        )
+        unit[self._complete] = outcome.units.y_scale * calibration.spread(
+            scalars, np.hstack([scalars[:, :0], *kept])
+        )
+        values = self.predicted.to_numpy()
+        ends = {"obs_ci_lower": values + low * unit, "obs_ci_upper": values + high * unit}
+        return pd.DataFrame({"predicted": values, **ends}, index=self.predicted.index)

@@ -1,0 +1,123 @@
+"""The outcome of stability selection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_SHOWN = 25
+
+
+@dataclass(frozen=True, repr=False)
+class Stability:
+    """How often each curve was chosen on halves of the sample.
+
+    Attributes
+    ----------
+    choices : DataFrame of bool
+        A row per subsample and a column per curve.
+    threshold : float
+        The frequency from which a curve counts as stable.
+    forced : tuple of str
+        Curves with ``select=False``, which the bound leaves out.
+    """
+
+    choices: pd.DataFrame
+    threshold: float
+    forced: tuple[str, ...] = ()
+
+    @property
+    def frequencies(self) -> pd.Series:
+        """The share of the subsamples that chose each curve."""
+        return self.choices.mean().rename("frequency")
+
+    @property
+    def selected(self) -> list[str]:
+        """The curves whose frequency reaches the threshold."""
+        return list(self.frequencies.index[self.frequencies >= self.threshold])
+
+    @property
+    def false_selection_bound(self) -> float:
+        """Meinshausen and Buehlmann's bound on the expected number of noise curves in `selected`.
+
+        It assumes that noise curves are chosen equally often, and no more often than by chance.
+        """
+        free = self.frequencies.drop(list(self.forced))
+        return float(
+            min(free.sum() ** 2 / ((2 * self.threshold - 1) * max(len(free), 1)), len(free))
+        )
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """Correlation between the choices of two curves. Interchangeable ones are negative."""
+        return self.choices.astype(float).corr()
+
+    def interchangeable(self) -> pd.DataFrame:
+        """Pairs of curves that stand in for each other.
+
+        Returns
+        -------
+        DataFrame
+            The pairs whose `correlation` is negative by over two standard errors, strongest
+            first, with how often ``either`` and ``both`` were chosen.
+        """
+        names, chosen, links = (
+            self.choices.columns,
+            self.choices.to_numpy(),
+            self.correlation.to_numpy(),
+        )
+        rows = [
+            (
+                names[a],
+                names[b],
+                links[a, b],
+                chosen[:, [a, b]].any(axis=1).mean(),
+                chosen[:, [a, b]].all(axis=1).mean(),
+            )
+            for a, b in np.argwhere(np.triu(links < -2 / np.sqrt(len(chosen))))
+        ]
+        table = pd.DataFrame(rows, columns=["first", "second", "correlation", "either", "both"])
+        return table.sort_values("correlation", ignore_index=True)
+
+    def plot(self) -> Figure:
+        """Plot the frequencies of the most chosen curves, and their correlation.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from fdarobust.results.drawing import BLUE, GREY, panels, plain
+
+        top = self.frequencies.sort_values(ascending=False, kind="stable").iloc[:MOST_SHOWN]
+        labels, places = [plain(name) for name in top.index], np.arange(len(top))
+        figure, (bars, links) = panels(2, size=(4.8, max(3.3, 1.2 + 0.17 * len(top))))
+        bars.barh(places, top, color=[BLUE if share >= self.threshold else GREY for share in top])
+        bars.axvline(self.threshold, color="black", linestyle=":")
+        bars.set_yticks(places, labels)
+        bars.set(
+            xlim=(0, 1),
+            ylim=(len(top) - 0.5, -0.5),
+            xlabel=f"Share of {len(self.choices)} subsamples",
+        )
+        bars.set_title(f"Expected false selections ≤ {self.false_selection_bound:.2g}")
+        matrix = np.where(np.eye(len(top)), np.nan, self.correlation.loc[top.index, top.index])
+        image = links.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1)
+        links.set_xticks(places, labels, rotation=90)
+        links.set_yticks(places, labels)
+        links.set_title("Red: one stands in for the other")
+        figure.colorbar(image, ax=links, label="Correlation of being chosen")
+        return figure
+
+    def __repr__(self) -> str:
+        table = self.frequencies.to_frame().assign(stable=self.frequencies >= self.threshold)
+        return (
+            f"Stability selection on {len(self.choices)} subsamples\n{table}\n"
+            f"At a threshold of {self.threshold:g}, expected false selections are at most "
+            f"{self.false_selection_bound:.2g}."
+        )
