@@ -1,0 +1,60 @@
+"""Two public data sets that ship with the package. ``data/CREDITS.txt`` has their terms."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+__all__ = ["load_canadian_weather", "load_tecator"]
+
+
+def load_tecator() -> pd.DataFrame:
+    """Fat content and near-infrared spectra of 215 meat samples.
+
+    Returns
+    -------
+    DataFrame
+        ``data["fat"]`` in percent, and ``data["absorbance"]``, a DataFrame with a column for each
+        wavelength from 852 to 1050 nm.
+
+    Notes
+    -----
+    Recorded on a Tecator Infratec Food and Feed Analyzer, and taken from the R package fds. The
+    data are in the public domain. Tecator asks that a publication name the instrument and the
+    company, and that copies carry the permission note in ``data/CREDITS.txt``.
+    """
+    return _load("tecator", "absorbance", "Wavelength (nm)")
+
+
+def load_canadian_weather() -> pd.DataFrame:
+    """Precipitation and daily mean temperature at 35 Canadian weather stations.
+
+    Returns
+    -------
+    DataFrame
+        ``log_precip`` (log10 of the annual millimetres), ``station``, ``region``, and
+        ``data["temperature"]``, a DataFrame of degrees Celsius with a column for each day.
+
+    Notes
+    -----
+    From the R package fda; see Ramsay and Silverman (2005), *Functional Data Analysis*.
+    """
+    return _load("canadian_weather", "temperature", "Day of the year")
+
+
+def _load(name: str, curve: str, axis_name: str) -> pd.DataFrame:
+    """Two levels of column labels let one table hold scalars and curves, and be cut by rows."""
+    tables = []
+    for stem in ("scalars", curve):
+        with (files(__name__) / "data" / name / f"{stem}.csv").open(encoding="utf-8") as file:
+            tables.append(pd.read_csv(file))
+    scalars, curves = tables
+    count, points = scalars.shape[1], curves.shape[1]
+    levels = [[*scalars.columns, curve], ["", *curves.columns.astype(float)]]
+    # Codes in ascending order spare users pandas' warnings about unsorted labels.
+    codes = [np.r_[:count, [count] * points], np.r_[[0] * count, 1 : points + 1]]
+    return pd.concat(tables, axis=1).set_axis(
+        pd.MultiIndex(levels, codes, names=[None, axis_name]), axis=1
+    )

@@ -1,0 +1,150 @@
+"""Running methods side by side on simulated samples."""
+
+from __future__ import annotations
+
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._resources import one_blas_thread, progress_bar
+from fdarobust._typing import Floats
+from fdarobust.design.basis import trapezoid_weights
+from fdarobust.fitting.options import Control, require_count
+from fdarobust.model import FunctionalLinearModel
+from fdarobust.results.results import FunctionalLinearResults
+from fdarobust.simulation.samples import Simulated, simulate
+
+ORACLE = "oracle"
+MOST_ORACLE_COMPONENTS = 10
+
+
+def run_study(
+    scenarios: Mapping[str, Mapping[str, Any]],
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("classical", "lad", "robust"),
+    *,
+    runs: int = 50,
+    n_test: int = 1000,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Fit every method to the same samples of every scenario, and test on new clean rows.
+
+    Parameters
+    ----------
+    scenarios : mapping
+        Arguments of `simulate`, by the scenario's name.
+    methods : sequence of str or mapping
+        Methods of `FunctionalLinearModel.fit`, or its arguments by a name. ``"oracle"`` is least
+        squares on the true curves and the rows that are undamaged in them, in whichever number of
+        principal components tests best.
+    runs, n_test : int
+        Samples per scenario, and test rows per sample.
+    seed : int, default 0
+        A sample depends on this, the scenario's name and the run, and on nothing else.
+    n_jobs : int, optional
+        Workers, as in joblib.
+    progress : bool, optional
+        Whether to show a bar. By default, in a terminal or notebook only.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``scenario``, ``run`` and ``method``: ``mspe`` and ``excess_error`` (mean squared
+        distance from the new responses and from their signal), ``train_mspe``, ``exact_set``,
+        ``missed`` and ``false`` (numbers of curves), ``set_aside`` (share of the undamaged rows),
+        ``detected`` (share of the damaged rows set aside or flagged) and ``seconds``.
+    """
+    from joblib import Parallel, delayed
+
+    require_count("runs", runs, 1)
+    settings = (
+        methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
+    )
+    tasks = [
+        delayed(_one_run)(name, dict(scenario), settings, run, n_test, seed)
+        for name, scenario in scenarios.items()
+        for run in range(runs)
+    ]
+    rows = []
+    with progress_bar("Study", len(tasks), progress) as bar:
+        for result in Parallel(n_jobs, return_as="generator")(tasks):
+            rows += result
+            bar.update()
+    return pd.DataFrame(rows)
+
+
+@one_blas_thread()
+def _one_run(
+    name: str,
+    scenario: dict[str, Any],
+    methods: Mapping[str, Any],
+    run: int,
+    n_test: int,
+    seed: int,
+) -> list[dict[str, Any]]:
+    key = [seed, zlib.crc32(name.encode()), run]
+    train = simulate(**scenario, seed=[*key, 0])
+    clean: dict[str, Any] = scenario | {"n": n_test, "damage": ()}
+    test = simulate(**clean, seed=[*key, 1])
+    model = FunctionalLinearModel.from_formula(train.formula, train.data)
+    rows = []
+    for label, settings in methods.items():
+        start = time.perf_counter()
+        if settings.get("method") == ORACLE:
+            predicted, figures = _oracle(train, test), {}
+        else:
+            results = model.fit(**{"control": Control(progress=False), **settings})
+            figures = {"seconds": time.perf_counter() - start, **_assess(results, train)}
+            predicted = _predict(results, test)
+        errors = {
+            "mspe": np.mean((predicted - test.y) ** 2),
+            "excess_error": np.mean((predicted - test.signal) ** 2),
+        }
+        rows.append({"scenario": name, "run": run, "method": label, **errors, **figures})
+    return rows
+
+
+def _predict(results: FunctionalLinearResults, test: Simulated) -> Floats:
+    """From the coefficient functions: test rows are clean, so there is nothing to warn of."""
+    weights = trapezoid_weights(test.grid)
+    parts = (
+        test.curves[n] @ (weights * results.coef_values(n).to_numpy()) for n in results.selected
+    )
+    return sum(parts, np.full(len(test.y), results.params["Intercept"]))
+
+
+def _assess(results: FunctionalLinearResults, train: Simulated) -> dict[str, Any]:
+    report, chosen, active = results.outlier_report(), set(results.selected), set(train.active)
+    return {
+        "train_mspe": np.mean(results.resid**2),
+        "exact_set": float(chosen == active),
+        "missed": len(active - chosen),
+        "false": len(chosen - active),
+        "set_aside": report["outlier"][~train.damaged].mean(),
+        "detected": (report["outlier"] | report["curve_flagged"])[train.damaged].mean(),
+    }
+
+
+def _oracle(train: Simulated, test: Simulated) -> Floats:
+    rows = ~train.harmed
+    scores = []
+    for name in train.active:
+        centre = train.curves[name][rows].mean(axis=0)
+        axes = np.linalg.svd(train.curves[name][rows] - centre, full_matrices=False)[2]
+        scores.append(
+            (np.vstack([train.curves[name][rows], test.curves[name]]) - centre)
+            @ axes[:MOST_ORACLE_COMPONENTS].T
+        )
+    fits = []
+    for count in range(1, MOST_ORACLE_COMPONENTS + 1):
+        design = np.hstack(
+            [np.ones((rows.sum() + len(test.y), 1)), *(each[:, :count] for each in scores)]
+        )
+        known, new = np.split(design, [rows.sum()])
+        fits.append(new @ np.linalg.lstsq(known, train.y[rows], rcond=None)[0])
+    return min(fits, key=lambda predicted: np.mean((predicted - test.signal) ** 2))
