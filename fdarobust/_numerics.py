@@ -15,8 +15,9 @@ def quantile(values: Floats, share: float, weights: Floats | None = None) -> Flo
     if weights is None or (weights == weights[0]).all():
         position, last = share * len(values), len(values) - 1
         low, high = max(int(np.ceil(position - 1e-9)) - 1, 0), min(int(position + 1e-9), last)
-        ordered = np.sort(values, axis=0)
-        return (ordered[low] + ordered[high]) / 2
+        ordered = values.T.copy()
+        ordered.sort()
+        return (ordered[..., low] + ordered[..., high]) / 2
     order = np.argsort(values, axis=0)
     below = np.cumsum(weights[order], axis=0) / weights.sum()
     ranks = np.stack([(below < share - 1e-12).sum(axis=0), (below <= share + 1e-12).sum(axis=0)])

@@ -36,6 +36,8 @@ def stem(label: object) -> str | None:
 
 def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
     """The position of each label, in the order given."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "fiu":
+        return labels.astype(float), "number"
     index = pd.Index(labels)
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(list(index))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -48,10 +49,8 @@ class Term:
 
     def quadrature(self, grid: Floats) -> Floats:
         """The matrix that takes curves to their integrals against each B-spline."""
-        unit_grid = self._to_unit(grid)
-        weights = trapezoid_weights(unit_grid, 1.0 if self.wraps else None)
-        matrix = weights[:, None] * self.basis.bsplines(unit_grid)
-        return through_derivative(matrix, unit_grid, self.deriv) / self.length**self.deriv
+        unit_grid = self._to_unit(grid).tobytes()
+        return _quadrature(self.basis, unit_grid, self.wraps, self.deriv) / self.length**self.deriv
 
     def columns(self, values: Floats, grid: Floats) -> Floats:
         return (values @ (self.quadrature(grid) @ self.basis.modes) - self.centre) / self.scale
@@ -64,7 +63,15 @@ class Term:
         return self.basis.bsplines(self._to_unit(grid)) @ self.spline_coefficients(coef)
 
     def _to_unit(self, grid: Floats) -> Floats:
-        return np.clip((grid - self.start) / self.length, 0, 1)
+        return ((grid - self.start) / self.length).clip(0, 1)
+
+
+@lru_cache(maxsize=4)
+def _quadrature(basis: Basis, grid_bytes: bytes, wraps: bool, deriv: int) -> Floats:
+    """Cached, since a model's curves often share their grid."""
+    grid = np.frombuffer(grid_bytes)
+    weights = trapezoid_weights(grid, 1.0 if wraps else None)
+    return through_derivative(weights[:, None] * basis.bsplines(grid), grid, deriv)
 
 
 def learn_term(
@@ -110,8 +117,8 @@ def learn_term(
     unit = np.abs(columns).max() or 1.0
     sizes = unit * np.linalg.norm(columns / unit, axis=1)
     # Differences at the level of rounding must not be scaled up into a predictor.
-    magnitude = np.maximum(values.max(axis=1), -values.min(axis=1))
-    rounding = 1e-14 * magnitude * (np.abs(quadrature).sum(axis=0) @ np.abs(basis.modes)).max()
+    magnitude = np.abs(values[:, :: max(1, len(grid) // 8)]).sum(axis=1)
+    rounding = 2e-15 * magnitude * (np.abs(quadrature).sum(axis=0) @ np.abs(basis.modes)).max()
     flat = sizes <= rounding
     columns[flat] = sizes[flat] = 0
     scale = robust_sd(sizes, weights) or 1.0
@@ -121,7 +128,7 @@ def learn_term(
 
 def _default_size(options: TermOptions, n_points: int, n_rows: float, n_curves: int) -> int:
     """Generous where a penalty does the smoothing; without one, the size is the smoothing."""
-    size = min(np.clip(BASIS_BUDGET / n_curves, SMALLEST_SHARE, LARGEST_SHARE), 2 * n_rows)
+    size = min(max(BASIS_BUDGET / n_curves, SMALLEST_SHARE), LARGEST_SHARE, 2 * n_rows)
     if not (options.select and options.penalty_weight):
         size = min(n_rows / 8, SMALLEST_SHARE)
     return max(int(min(size, n_points)), options.smallest_basis)

@@ -65,7 +65,7 @@ class Information:
 
     def _one(self, batch: Batch, solution: Solution, b: int) -> float:
         weights, resid, loss = self.train[0], solution.resid[b], batch.loss
-        design, free, total = batch.designs[batch.design_of[b]], batch.n_free, weights.sum()
+        design, free, total = batch.designs[batch.design_of[b]].columns, batch.n_free, weights.sum()
         norms = batch.norms(solution.point.coef)[b]
         active = np.flatnonzero(solution.in_model[b] & (norms > 0))
         parts = [batch.groups.slices[j] for j in active]

@@ -13,7 +13,16 @@ from fdarobust._resources import require_memory
 from fdarobust._typing import Floats
 from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.problem import Coefficients, Problem
-from fdarobust.solver import Batch, Groups, Iterate, Loss, Solution, solve_exactly, solve_roughly
+from fdarobust.solver import (
+    Batch,
+    Design,
+    Groups,
+    Iterate,
+    Loss,
+    Solution,
+    solve_exactly,
+    solve_roughly,
+)
 from fdarobust.solver.penalties import CONCAVE
 
 NULL_BELOW = 1e-9
@@ -122,7 +131,7 @@ class GroupLasso:
         )
         return Batch(
             self.problem.y,
-            [self.design(phi) for phi in phis],
+            [Design(self.design(phi)) for phi in phis],
             len(self._free_columns[0]),
             self.groups,
             np.repeat(np.arange(len(phis)), len(train)),
@@ -135,10 +144,10 @@ class GroupLasso:
     def _null_pulls(self) -> list[Floats]:
         free, weights = self._free_columns[0], self.problem.weights
         null = Batch(
-            self.problem.y, [free], len(free), Groups(np.zeros(0, dtype=int)),
+            self.problem.y, [Design(free)], len(free), Groups(np.zeros(0, dtype=int)),
             np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
         )  # fmt: skip
-        dual = weights * solve_roughly(null, None, 1e-6, 100).point.dual[0]
+        dual = weights * solve_roughly(null, None, 1e-5, 100).point.dual[0]
         return [dual @ self.problem.blocks[j] for j in self.penalised]
 
     def largest_lam(self, phi: float) -> float:
@@ -149,7 +158,7 @@ class GroupLasso:
         return float(largest) if largest > 1e-100 else 1.0
 
     def solve_roughly(
-        self, batch: Batch, start: Iterate | None, tol: float
+        self, batch: Batch, start: Iterate | None, tol: float | Floats
     ) -> tuple[Solution, Iterate]:
         """The solution, and the plain lasso's point, from which the next ``lam`` starts."""
         max_iter = self.options.control.max_iter
@@ -172,9 +181,7 @@ class GroupLasso:
         batch = self.batch([phi], self.problem.weights[None]).at(lam)
         slopes, n_iter = batch.lam, 0
         for _ in range(MOST_REWEIGHTINGS):
-            solution = solve_exactly(
-                replace(batch, lam=slopes), None, control.tol, control.max_iter
-            )
+            solution = solve_exactly(replace(batch, lam=slopes), control.tol, control.max_iter)
             n_iter += int(solution.n_iter[0])
             previous, slopes = slopes, self._slopes(batch, solution)
             if settled := np.allclose(previous, slopes, rtol=1e-4, atol=0):

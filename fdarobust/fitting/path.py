@@ -28,10 +28,10 @@ def trace_path(penalised: Penalised) -> Path:
     lasso, fit = penalised.lasso, penalised.fit
     top = lasso.largest_lam(fit.phi)
     decades = np.clip(np.log10(top / fit.lam) + DECADES_PAST_FIT if fit.lam else np.inf, 2, 8)
-    lams = 1.001 * top * 10 ** -(np.arange(round(decades * PER_DECADE) + 1) / PER_DECADE)
+    lams = 1.01 * top * 10 ** -(np.arange(round(decades * PER_DECADE) + 1) / PER_DECADE)
     share = lasso.problem.weights / lasso.problem.weights.sum()
     unit, start = lasso.batch([fit.phi], lasso.problem.weights[None]), None
-    columns = unit.designs[0][unit.n_free :]
+    columns = unit.designs[0].columns[unit.n_free :]
     effects, entry = (
         np.zeros((len(lams), len(lasso.roughness))),
         np.full(len(lasso.roughness), np.nan),

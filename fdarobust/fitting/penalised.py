@@ -27,6 +27,7 @@ LEAST_ADAPTIVE_SIZE = 1e-4
 class Penalised:
     lasso: GroupLasso
     plan: FoldPlan
+    effort: Effort
     fit: LassoFit
     search: Search | None
     fold_adaptive: Floats | None
@@ -38,7 +39,8 @@ class Penalised:
         batch = lasso.batch([self.fit.phi], self.plan.folds.train, self.fold_adaptive).at(
             self.fit.lam
         )
-        solution = lasso.solve_roughly(batch, None, lasso.options.control.search_tol)[0]
+        tol = lasso.options.control.search_tol * self.effort.looseness
+        solution = lasso.solve_roughly(batch, None, tol)[0]
         norms = np.ones((len(batch), len(lasso.roughness)))
         norms[:, lasso.penalised] = batch.norms(solution.point.coef) * solution.in_model
         return solution.resid, norms
@@ -105,7 +107,7 @@ def fit_penalised(
     lasso = GroupLasso(problem, loss, options, adaptive)
     if not options.searches:
         return Penalised(
-            lasso, plan, lasso.fit(options.lam[0], options.phi[0]), None, fold_adaptive
+            lasso, plan, effort, lasso.fit(options.lam[0], options.phi[0]), None, fold_adaptive
         )
     criterion: Criterion = (
         CrossValidation(plan.folds, fold_adaptive)
@@ -114,7 +116,7 @@ def fit_penalised(
     )
     found = search(lasso, criterion, effort)
     fit = lasso.fit(found.lam[found.best], found.phi[found.best])
-    return Penalised(lasso, plan, fit, found, fold_adaptive)
+    return Penalised(lasso, plan, effort, fit, found, fold_adaptive)
 
 
 def choose_loss(problem: Problem, plan: FoldPlan, options: FitOptions) -> Loss:

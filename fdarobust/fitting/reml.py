@@ -15,7 +15,7 @@ from fdarobust.solver import Groups
 
 # Larger prior variances than this, against the data's own, would drown the errors in rounding.
 LARGEST_SIGNAL = 1e12
-SETTLED = 0.02
+SETTLED = 0.05
 
 
 @dataclass(frozen=True)

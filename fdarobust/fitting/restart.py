@@ -14,6 +14,7 @@ from fdarobust.fitting.tails import shortest_half
 
 CONCENTRATION_STEPS = 3
 CORE_SHARE = 0.55
+WORTH_A_TRIAL = 0.7
 FAR_SMALLER = 0.6
 
 
@@ -32,7 +33,7 @@ def restart(refit: Refit, guess: int) -> Refit:
         starts.append(np.where(model.doubted, np.inf, np.abs(refit.resid - middle)))
     for distance in starts:
         resid = _concentrate(model, distance)
-        if robust_sd(resid, counts) < 1.5 * FAR_SMALLER * robust_sd(refit.resid, counts):
+        if robust_sd(resid, counts) < WORTH_A_TRIAL * robust_sd(refit.resid, counts):
             trial = reweight(start_refit(problem, model.flags, model.terms, resid), 3)
             if trial.tails.sd < FAR_SMALLER * refit.tails.sd:
                 refit = trial

@@ -16,6 +16,7 @@ from fdarobust.fitting.lasso import GroupLasso
 from fdarobust.solver import Iterate
 
 SMALLEST_LAM = 1e-9
+OUT_OF_RACE_TOL = 2e-2
 # All values of phi share each pass while their designs fit in the processor's cache.
 BATCH_CELLS = 2**18
 
@@ -33,7 +34,7 @@ class Effort:
 
 THOROUGH = Effort(per_decade=5, n_phi=5, patience=2, looseness=1, widens=True)
 # Enough where a refit follows, and only the set of curves is passed on.
-COARSE = Effort(per_decade=2.5, n_phi=2, patience=1.5, looseness=10, widens=False)
+COARSE = Effort(per_decade=2, n_phi=2, patience=1.5, looseness=10, widens=False)
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class _Path:
         if converged and (score < self.best_score - 0.01 * error or count == 0):
             self.best_lam, self.best_score, self.best_error = lam, score, error
 
+    def has_lost(self, to_beat: float) -> bool:
+        """Whether the next cell is too far behind for its last digits to matter."""
+        if len(self.cells) < 3:
+            return False
+        before, latest = self.cells[-2][2], self.cells[-1][2]
+        return min(latest, latest + 2 * (latest - before)) > to_beat
+
     def has_turned(self, patience: float) -> bool:
         lam, _, score, *_ = self.cells[-1]
         decades = np.log10(self.best_lam / lam) + 1e-9
@@ -78,7 +86,7 @@ def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
     phis = list(phi_grid(lasso, effort.n_phi) if options.phi is None else options.phi)
     if options.lam is None:
         count = round(-np.log10(SMALLEST_LAM) * effort.per_decade)
-        lams = 1.001 * lasso.largest_lam(phis[0]) * np.geomspace(1, SMALLEST_LAM, count + 1)
+        lams = 1.01 * lasso.largest_lam(phis[0]) * np.geomspace(1, SMALLEST_LAM, count + 1)
     else:
         lams = options.lam[::-1]
     if not len(lasso.penalised):
@@ -88,7 +96,7 @@ def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
     with progress_bar("Tuning", len(phis) * len(lams), options.control.progress) as bar:
         while phis:
             for chunk in _chunks(lasso, phis):
-                paths += _walk(lasso, criterion, chunk, lams, effort, bar)
+                paths += _walk(lasso, criterion, chunk, lams, effort, paths, bar)
             result = _choose(paths, one_se=False)
             widens = effort.widens and options.phi is None and len(lasso.penalised)
             phis = _beyond_edge(lasso, result) if widens else []
@@ -129,6 +137,7 @@ def _walk(
     phis: Sequence[float],
     lams: Floats,
     effort: Effort,
+    rivals: list[_Path],
     bar: Any,
 ) -> list[_Path]:
     """Follow ``lam`` down for several ``phi`` and all folds at once, with warm starts."""
@@ -141,7 +150,9 @@ def _walk(
             lasso, start = lasso.unpenalised, None
             unit = lasso.batch(phis, criterion.train)
         batch = unit.at(lam)
-        solution, start = lasso.solve_roughly(batch, start, tol)
+        to_beat = min(path.best_score + path.best_error for path in (*paths, *rivals))
+        tols = [max(tol, OUT_OF_RACE_TOL * path.has_lost(to_beat)) for path in running]
+        solution, start = lasso.solve_roughly(batch, start, np.repeat(tols, len(criterion.train)))
         scores, errors = criterion.score(batch, solution)
         counts = (
             (solution.in_model.sum(axis=1) + len(lasso.free)).reshape(len(running), -1).mean(axis=1)

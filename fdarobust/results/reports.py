@@ -86,7 +86,7 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
     estimate, layout = fit.estimate, fit.layout
     flags, problem, weights = estimate.flags, estimate.problem, estimate.weights
     kept = estimate.coefficients.kept
-    in_model = (flags.terms & kept).any(axis=1)
+    in_model = any_in_row(flags.terms & kept)
     # A flagged curve in the model is named before a worse one that was dropped.
     worst = np.where(in_model[:, None] & ~kept, -np.inf, flags.term_outlyingness).argmax(axis=1)
     outlyingness = flags.term_outlyingness[np.arange(len(worst)), worst]

@@ -57,9 +57,7 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
         ):
             if mask.any():
                 rows = np.flatnonzero(mask)[thin(int(mask.sum()), MOST_LINES)]
-                style = (
-                    {"linewidth": 0.5, "alpha": 0.4} if kind == "ordinary" else {"linewidth": 0.8}
-                )
+                width, alpha = (0.5, 0.4) if kind == "ordinary" else (0.8, 1.0)
                 dashes = "--" if kind == "unusual curve" else "-"
                 lines = panel.plot(
                     source.grid,

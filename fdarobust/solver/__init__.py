@@ -1,12 +1,13 @@
 """Group lasso for any of the losses, on arrays alone."""
 
 from fdarobust.solver.losses import CheckLoss, HuberLoss, Loss
-from fdarobust.solver.problem import Batch, Groups, Iterate, Solution
+from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 from fdarobust.solver.working_set import solve_exactly, solve_roughly
 
 __all__ = [
     "Batch",
     "CheckLoss",
+    "Design",
     "Groups",
     "HuberLoss",
     "Iterate",

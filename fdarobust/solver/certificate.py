@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.solver.problem import Batch, dot
+from fdarobust.solver.problem import Batch
 
 ZERO_BELOW = 1 - 1e-4
 # A perfect fit has no relative gap, so the gap is taken against at least this loss per row.
@@ -14,7 +14,7 @@ SMALLEST_LOSS = 1e-6
 
 def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     """Zero the groups that ``dual`` rules out; return the coefficients and their relative gap."""
-    free = batch.designs[0][: batch.n_free]
+    free = batch.designs[0].columns[: batch.n_free]
     dual = np.where(batch.weights > 0, dual, 0.0)
     for row, weights in zip(dual, batch.weights, strict=True):
         weighted = free * weights
@@ -34,7 +34,7 @@ def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
         [dual.max(axis=1) / high, dual.min(axis=1) / low, nearness.max(axis=1, initial=1)]
     )
     dual /= overshoot[:, None]
-    bound = dot(batch.weights, dual * resid - batch.loss.conjugate(dual))
-    bound += dot(batch.lam, batch.groups.sum(pull * penalised)) / overshoot
+    bound = np.vecdot(batch.weights, dual * resid - batch.loss.conjugate(dual))
+    bound += np.vecdot(batch.lam, batch.groups.sum(pull * penalised)) / overshoot
     floor = SMALLEST_LOSS * batch.weights.sum(axis=1)
     return coef, np.maximum(objective - np.maximum(bound, 0), 0) / np.maximum(objective, floor)

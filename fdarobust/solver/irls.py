@@ -12,12 +12,14 @@ from fdarobust._typing import Floats, Ints
 from fdarobust.solver.certificate import SMALLEST_LOSS, certify
 from fdarobust.solver.least_squares import AXIS_DAMPING, newton_step
 from fdarobust.solver.losses import CheckLoss
-from fdarobust.solver.problem import Batch, Iterate, dot
+from fdarobust.solver.problem import Batch, Iterate
 
-MU_SHRINK = 5.0
+MU_SHRINK = 0.1
 SMALLEST_MU = 1e-15
 SUFFICIENT_DECREASE = 1e-4
-MAX_BACKTRACKS = 30
+# The full step, then shorter ones a few at a time.
+STEP_LENGTHS = [np.ones(1), *(0.5 ** np.arange(1, 28)).reshape(-1, 3)]
+_NORM = CheckLoss()
 
 
 def cold_start(batch: Batch) -> Iterate:
@@ -31,64 +33,72 @@ def cold_start(batch: Batch) -> Iterate:
 
 
 def iterate(
-    batch: Batch, start: Iterate, tol: float, max_iter: int, *, prove: bool
+    batch: Batch, start: Iterate, tol: Floats, max_iter: int, *, prove: bool
 ) -> tuple[Iterate, Floats, Ints]:
-    """Run passes until each problem's gap is under ``tol``; return points, gaps and pass counts.
+    """Run passes until each problem's gap is under its ``tol``; return points, gaps and counts.
 
     The gap is estimated from the smoothing and the Newton decrement. With ``prove``, a problem
     must then also pass `certify`.
     """
     running = np.arange(len(batch))
-    final, point = start.take(running), start
-    gaps, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
+    final, gaps, n_iter = start.take(running), np.zeros(len(batch)), np.zeros_like(running)
+    # Duals at the edge of their box give no curvature, which a changed problem needs.
+    point = start if prove else Iterate(start.coef, 0.9 * start.dual, start.group_dual, start.mu)
     resid: Floats = batch.y - batch.predict(point.coef)
     for count in range(1, max_iter + 1):
-        point, resid, length, decrement = _one_pass(batch, point, resid)
-        size = _typical_objective(batch, point.coef, resid)
-        smoothing = _smoothing_gap(batch, point, resid) / size
-        gap = np.maximum(smoothing, decrement / size)
+        point, resid, length, decrement = _one_pass(batch, point, resid, exact=prove)
+        smoothing, decrement = _relative_gaps(batch, point, resid, decrement)
+        # A full step has already removed most of the decrement.
+        gap: Floats = np.maximum(smoothing, np.where(length == 1, decrement / 3, decrement))
         done, coef = gap <= tol, point.coef
         if prove and done.any():
-            coef, proven = certify(batch, point.coef, point.dual)
+            coef, proven = certify(batch, coef, point.dual)
             gap = np.maximum(gap, proven)
             done = gap <= tol
-        gaps[running], n_iter[running] = gap, count
 
-        # Sharpening pays once the point has settled, and sooner while smoothing alone fails.
-        settled = decrement / size < np.where(smoothing > tol, 15, 1) * smoothing
-        sharpen = ~done & (length >= 0.5) & settled
-        mu = np.where(sharpen[:, None], np.maximum(point.mu / MU_SHRINK, SMALLEST_MU), point.mu)
-        point = Iterate(point.coef, point.dual, point.group_dual, mu)
-        done |= count == max_iter
-        if done.any():
-            final.put(running[done], Iterate(coef, point.dual, point.group_dual, mu).take(done))
-            if done.all():
+        # Once a point has settled, mu aims at a smoothing gap a little under the tolerance.
+        settled = (length >= 0.5) & (decrement < 15 * smoothing)
+        aim = (0.2 if prove else 0.6) * tol / (smoothing + 1e-300)
+        if prove:
+            aim = np.where(decrement < smoothing, np.minimum(aim, 0.5), aim)
+        factor = np.where(settled, np.minimum(np.maximum(aim, MU_SHRINK), 1), 1)
+        mu = np.maximum(point.mu * factor[:, None], SMALLEST_MU)
+        if count == max_iter or done.any():
+            done |= count == max_iter
+            eased = np.minimum(point.mu * np.clip(np.sqrt(aim), 1, 2)[:, None], 1)
+            finished = running[done]
+            final.put(finished, Iterate(coef, point.dual, point.group_dual, eased).take(done))
+            gaps[finished], n_iter[finished] = gap[done], count
+            if len(finished) == len(running):
                 break
-            batch, point = batch.take(~done), point.take(~done)
-            resid, running = resid[~done], running[~done]
+            rest = ~done
+            batch, point, mu = batch.take(rest), point.take(rest), mu[rest]
+            resid, running, tol = resid[rest], running[rest], tol[rest]
+        point = Iterate(point.coef, point.dual, point.group_dual, mu)
     return final, gaps, n_iter
 
 
 def _one_pass(
-    batch: Batch, point: Iterate, resid: Floats
+    batch: Batch, point: Iterate, resid: Floats, exact: bool
 ) -> tuple[Iterate, Floats, Floats, Floats]:
     """The next point, its residuals, the step length and the Newton decrement."""
     groups, free = batch.groups, batch.n_free
-    dual = np.clip(point.dual, *batch.loss.box)
+    dual = point.dual.clip(*batch.loss.box)
     slope, weight = batch.loss.linearize(resid, dual, point.mu)
 
     coef = point.coef[:, free:]
-    radius = np.sqrt(groups.sum(coef * coef) + _rounding(point.mu, batch.lam) ** 2)
+    radius = np.sqrt(groups.sum(coef * coef) + _rounding(batch, point) ** 2)
     radii = groups.spread(radius)
     direction = coef / radii
     axis = (direction + point.group_dual) * ((1 - AXIS_DAMPING) / 2)
 
     descent = batch.correlate(slope)
     descent[:, free:] -= groups.spread(batch.lam) * direction
-    ridge = batch.lam / radius
-    step, move, dual_step = newton_step(batch, weight, ridge, axis, descent, slope - dual)
+    step, move, dual_step = newton_step(
+        batch, weight, batch.lam / radius, axis, descent, slope - dual, exact
+    )
     group_step = step[:, free:]
-    decrement = dot(descent, step)
+    decrement = np.abs(np.vecdot(descent, step))
     length = _backtrack(batch, point, resid, move, group_step, radius, decrement)
 
     # The duals take the full step even where the coefficients take less.
@@ -96,7 +106,7 @@ def _one_pass(
     group_dual = direction + turn / radii
     group_dual /= groups.spread(np.maximum(groups.norm(group_dual), 1))
     moved = Iterate(point.coef + length[:, None] * step, dual + dual_step, group_dual, point.mu)
-    return moved, resid + length[:, None] * move, length, np.abs(decrement)
+    return moved, resid + length[:, None] * move, length, decrement
 
 
 def _backtrack(
@@ -108,39 +118,40 @@ def _backtrack(
     radius: Floats,
     decrement: Floats,
 ) -> Floats:
-    """Step lengths that lower each smoothed objective."""
-    coef = point.coef[:, batch.n_free :]
-    length = np.ones(len(batch))
-    trying: slice | Ints = slice(None)
-    for _ in range(MAX_BACKTRACKS):
-        part, mu, lam = length[trying, None], point.mu[trying], batch.lam[trying]
-        shift = part * group_step[trying]
-        moved = coef[trying] + shift
-        new_radius = np.sqrt(batch.groups.sum(moved * moved) + _rounding(mu, lam) ** 2)
-        growth = batch.groups.sum(shift * (coef[trying] + moved)) / (radius[trying] + new_radius)
-        rise = dot(batch.weights[trying], batch.loss.change(resid[trying], part * move[trying], mu))
-        rise += dot(lam, growth)
-        failed = rise > -SUFFICIENT_DECREASE * part[:, 0] * decrement[trying]
-        if not failed.any():
+    """The longest step that lowers each smoothed objective enough."""
+    along = 2 * batch.groups.sum(point.coef[:, batch.n_free :] * group_step)
+    square = batch.groups.sum(group_step * group_step)
+    given = [batch.weights, batch.lam, point.mu, resid, move, radius, along, square, decrement]
+    length, trying = np.zeros(len(batch)), np.arange(len(batch))
+    for lengths in STEP_LENGTHS:
+        weights, lam, mu, resid, move, radius, along, square, decrement = given
+        part = lengths[:, None, None]
+        growth = part * (along + part * square)
+        growth /= radius + np.sqrt(np.abs(radius * radius + growth))
+        rise = np.vecdot(weights, batch.loss.change(resid, part * move, mu)) + np.vecdot(
+            lam, growth
+        )
+        passed = rise <= -SUFFICIENT_DECREASE * part[:, 0] * decrement
+        length[trying] = found = (passed * part[:, 0]).max(axis=0)
+        if found.all():
             break
-        trying = np.arange(len(batch))[trying][failed]
-        length[trying] /= 2
+        failed = found == 0
+        trying, given = trying[failed], [each[failed] for each in given]
     return length
 
 
-def _rounding(mu: Floats, lam: Floats) -> Floats:
+def _rounding(batch: Batch, point: Iterate) -> Floats:
     """Radius over which a group's kink is smoothed; a tiny ``lam`` must not make it a ridge."""
-    return mu / np.maximum(lam, 10)
+    return point.mu / np.maximum(batch.lam, 10)
 
 
-def _smoothing_gap(batch: Batch, point: Iterate, resid: Floats) -> Floats:
-    of_groups = CheckLoss().smoothing_gap(batch.norms(point.coef), _rounding(point.mu, batch.lam))
-    return dot(batch.weights, batch.loss.smoothing_gap(resid, point.mu)) + dot(batch.lam, of_groups)
-
-
-def _typical_objective(batch: Batch, coef: Floats, resid: Floats) -> Floats:
-    """The objective with wild residuals capped, since they would loosen a relative tolerance."""
-    loss = dot(batch.weights, batch.loss.value(np.clip(resid, -3, 3)))
-    return np.maximum(
-        loss + dot(batch.lam, batch.norms(coef)), SMALLEST_LOSS * batch.weights.sum(axis=1)
-    )
+def _relative_gaps(
+    batch: Batch, point: Iterate, resid: Floats, decrement: Floats
+) -> tuple[Floats, Floats]:
+    """The smoothing gap and the decrement, over an objective that wild residuals cannot swell."""
+    norms, loss = batch.norms(point.coef), batch.loss
+    size = np.vecdot(batch.weights, loss.value(resid.clip(-3, 3)) + SMALLEST_LOSS)
+    size += np.vecdot(batch.lam, norms)
+    smoothing = np.vecdot(batch.weights, loss.smoothing_gap(resid, point.mu))
+    smoothing += np.vecdot(batch.lam, _NORM.smoothing_gap(norms, _rounding(batch, point)))
+    return smoothing / size, decrement / size

@@ -10,62 +10,88 @@ from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dposv, dpotrs
 
 from fdarobust._typing import Floats
-from fdarobust.solver.problem import Batch
+from fdarobust.solver.problem import Batch, Design
 
 CACHE_CELLS = 2**17
+# Up to this many columns, the calls that the n-by-n form makes cost more than it saves.
+ALWAYS_BY_COLUMNS = 64
+# A row is light if it has under this share of the mean weight.
+LIGHT = 0.25
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
 DAMPING = 1e-13
 AXIS_DAMPING = 1e-5
 
 
 def newton_step(
-    batch: Batch, weight: Floats, ridge: Floats, axis: Floats, descent: Floats, surplus: Floats
+    batch: Batch,
+    weight: Floats,
+    ridge: Floats,
+    axis: Floats,
+    descent: Floats,
+    surplus: Floats,
+    exact: bool,
 ) -> tuple[Floats, Floats, Floats]:
     """The steps of the coefficients, the residuals and the dual, by the smaller of two systems.
 
     ``surplus`` is the loss's slope less the dual. Near the optimum it explains nearly all of
     ``descent``, and the n-by-n form keeps its digits only by taking that part as a response.
     """
-    n_columns, n_rows = batch.designs[0].shape
-    designs = [batch.designs[which] for which in batch.design_of]
+    n_columns, n_rows = batch.designs[0].columns.shape
+    designs = [batch.designs[which] for which in batch.design_of.tolist()]
     root = np.sqrt(batch.weights * weight)
     step = np.empty_like(descent)
-    if n_columns - batch.n_free > n_rows:
+    if n_columns - batch.n_free > n_rows and n_columns > ALWAYS_BY_COLUMNS:
         rest, response = descent - batch.correlate(surplus), root * surplus / weight
         for b, design in enumerate(designs):
             step[b], response[b, root[b] > 0] = _by_rows(
-                batch, design, root[b], ridge[b], axis[b], rest[b], response[b]
+                batch, design.columns, root[b], ridge[b], axis[b], rest[b], response[b]
             )
         return step, -batch.predict(step), response * weight / np.where(root > 0, root, 1)
     stride = max(1, CACHE_CELLS // n_columns**2)
     for start in range(0, len(batch), stride):
         at = slice(start, start + stride)
-        step[at] = _by_columns(batch, designs[at], root[at], ridge[at], axis[at], descent[at])
+        matrices = _penalty_matrices(batch, ridge[at], axis[at])
+        for matrix, design, row_root in zip(matrices, designs[at], root[at], strict=True):
+            _add_data(matrix, design, row_root, exact)
+        _damp(matrices.reshape(len(matrices), -1)[:, :: n_columns + 1], batch.n_free)
+        step[at] = [_solve(m.T, rhs)[1] for m, rhs in zip(matrices, descent[at], strict=True)]
     move = -batch.predict(step)
     return step, move, surplus + weight * move
 
 
-def _by_columns(
-    batch: Batch, designs: list[Floats], root: Floats, ridge: Floats, axis: Floats, descent: Floats
-) -> Floats:
-    count, size = descent.shape
-    free, n_rows = batch.n_free, root.shape[1]
-    ridge = batch.groups.spread(ridge)
-    matrices = np.zeros((count, size, size))
-    block = matrices[:, free:, free:]
-    np.einsum("bi,bj->bij", -ridge * axis, axis, out=block)
-    if len(batch.groups) > 1:
-        block *= batch.groups.together
-    diagonals = matrices.reshape(count, -1)[:, :: size + 1]
-    diagonals[:, free:] += ridge
+def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
+    free, ridge = batch.n_free, batch.groups.spread(ridge)
+    size = free + axis.shape[1]
+    matrices = np.zeros((len(axis), size, size))
+    flat = matrices.reshape(len(axis), -1)
+    if len(batch.groups) == 1:
+        np.einsum("bi,bj->bij", -ridge * axis, axis, out=matrices[:, free:, free:])
+    else:
+        first, second = batch.groups.pairs
+        flat[:, (first + free) * size + second + free] = (-ridge * axis)[:, first] * axis[:, second]
+    flat[:, free * (size + 1) :: size + 1] += ridge
+    return matrices
 
+
+def _add_data(matrix: Floats, design: Design, root: Floats, exact: bool) -> None:
+    """Add ``X W X'`` to the upper triangle, in place."""
+    columns = design.columns
+    size, n_rows = columns.shape
+    if columns.size < CACHE_CELLS // 4:
+        dsyrk(1.0, (columns * root).T, 1.0, matrix.T, 1, 1, 1)
+        return
+    rows = np.flatnonzero(root)
+    if not exact and n_rows > 4 * size:
+        # Rows near their kink hold nearly all the weight; the rest count on the diagonal only.
+        light = root * root < LIGHT * (root @ root) / n_rows
+        if n_rows - light.sum() > 1.5 * size:
+            rows = np.flatnonzero(~light)
+            matrix.flat[:: size + 1] += design.squares * (root[light] @ root[light] / n_rows)
     stride = max(256, CACHE_CELLS // size)
-    for matrix, design, weight in zip(matrices, designs, root, strict=True):
-        for start in range(0, n_rows, stride):
-            weighted = design[:, start : start + stride] * weight[start : start + stride]
-            dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)  # transposed, lower, in place
-    _damp(diagonals, free)
-    return np.array([_solve(m.T, rhs)[1] for m, rhs in zip(matrices, descent, strict=True)])
+    for start in range(0, len(rows), stride):
+        weighted = columns.take(some := rows[start : start + stride], axis=1)
+        weighted *= root[some]
+        dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)
 
 
 def _by_rows(
@@ -87,7 +113,7 @@ def _by_rows(
     penalised *= shrink[:, None]
     # With this, inv(I - axis axis') = I + stretch stretch'.
     stretch = axis / groups.spread(np.sqrt(1 - groups.sum(axis * axis)))
-    along = np.array([stretch[part] @ penalised[part] for part in groups.slices])
+    along = groups.combine(stretch, penalised)
 
     kernel = dsyrk(1.0, penalised.T, lower=1)
     dsyrk(1.0, along.T, 1.0, kernel, 0, 1, 1)

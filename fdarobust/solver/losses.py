@@ -61,7 +61,8 @@ class CheckLoss:
     def linearize(self, resid: Floats, dual: Floats, mu: Floats) -> tuple[Floats, Floats]:
         inverse = 1 / np.sqrt(resid * resid + mu * mu)
         sign = resid * inverse
-        weight = np.maximum(1 - (dual - self.tilt) * sign, 1e-14) * inverse
+        # The floor keeps a little curvature where the dual has reached its bound.
+        weight = np.maximum(1 - (dual - self.tilt) * sign, 0.3 * mu * inverse) * inverse
         return sign + self.tilt, weight
 
     def change(self, resid: Floats, move: Floats, mu: Floats) -> Floats:

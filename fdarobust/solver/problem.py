@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.solver.losses import Loss
@@ -38,9 +39,18 @@ class Groups:
         return np.repeat(np.arange(len(self)), self.sizes)
 
     @cached_property
-    def together(self) -> Bools:
-        """Which pairs of columns share a group."""
-        return self.labels[:, None] == self.labels
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Each column with itself and with each later column of its group."""
+        counts = (self.starts + self.sizes)[self.labels] - np.arange(len(self.labels))
+        first = np.arange(len(counts)).repeat(counts)
+        return first, first + np.arange(len(first)) - (np.cumsum(counts) - counts)[first]
+
+    def combine(self, coef: Floats, columns: Floats) -> Floats:
+        """Each group's part of ``coef @ columns``."""
+        edges = np.append(self.starts, len(coef))
+        return (
+            sparse.csr_array((coef, np.arange(len(coef)), edges), (len(self), len(coef))) @ columns
+        )
 
     def sum(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=-1)
@@ -54,6 +64,19 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Design:
+    columns: Floats
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Each column's sum of squares."""
+        return np.vecdot(self.columns, self.columns)
+
+
+@dataclass(frozen=True)
 class Batch:
     """Problems ``min sum(weights * loss(y - coef @ design)) + sum(lam * group norms)``.
 
@@ -62,8 +85,8 @@ class Batch:
     Attributes
     ----------
     y : (n,)
-    designs : list of (p, n)
-        A row per column of the regression. The ``n_free`` unpenalised ones come first; they
+    designs : list of Design
+        Each has ``columns`` of shape (p, n). The ``n_free`` unpenalised ones come first; they
         are orthogonal, of like size and the same in every design. ``groups`` covers the rest.
     design_of : (B,)
         Each problem's design, in ascending order.
@@ -74,7 +97,7 @@ class Batch:
     """
 
     y: Floats
-    designs: list[Floats]
+    designs: list[Design]
     n_free: int
     groups: Groups
     design_of: Ints
@@ -86,27 +109,26 @@ class Batch:
         return len(self.weights)
 
     @cached_property
-    def _runs(self) -> list[tuple[Floats, slice]]:
-        edges = np.searchsorted(self.design_of, np.arange(len(self.designs) + 1)).tolist()
+    def _runs(self) -> list[tuple[Design, slice]]:
+        edges = self.design_of.searchsorted(np.arange(len(self.designs) + 1)).tolist()
         runs = zip(self.designs, edges, edges[1:], strict=False)
         return [(design, slice(a, b)) for design, a, b in runs if b > a]
 
     def take(self, which: Bools | Ints) -> Batch:
-        return replace(
-            self, design_of=self.design_of[which], weights=self.weights[which], lam=self.lam[which]
-        )
+        problems = self.design_of[which], self.weights[which], self.lam[which]
+        return Batch(self.y, self.designs, self.n_free, self.groups, *problems, self.loss)
 
     def at(self, factor: float) -> Batch:
         """The same problems with every ``lam`` multiplied."""
         return replace(self, lam=self.lam * factor)
 
     def predict(self, coef: Floats) -> Floats:
-        return np.concatenate([coef[run] @ design for design, run in self._runs])
+        return np.concatenate([coef[run] @ design.columns for design, run in self._runs])
 
     def correlate(self, dual: Floats) -> Floats:
         """Weighted inner product of ``dual`` (B, n) with every column."""
         weighted = self.weights * dual
-        return np.concatenate([weighted[run] @ design.T for design, run in self._runs])
+        return np.concatenate([weighted[run] @ design.columns.T for design, run in self._runs])
 
     def pull(self, dual: Floats) -> Floats:
         """``correlate`` on the penalised columns, in units of their group's ``lam``."""
@@ -116,7 +138,9 @@ class Batch:
         return self.groups.norm(coef[:, self.n_free :])
 
     def objective(self, coef: Floats, resid: Floats) -> Floats:
-        return dot(self.weights, self.loss.value(resid)) + dot(self.lam, self.norms(coef))
+        return np.vecdot(self.weights, self.loss.value(resid)) + np.vecdot(
+            self.lam, self.norms(coef)
+        )
 
 
 @dataclass(frozen=True)
@@ -133,7 +157,7 @@ class Iterate:
 
     def loosened(self) -> Iterate:
         """With the kinks smoothed again, as a start for a problem that has changed."""
-        return replace(self, mu=np.maximum(self.mu, np.sqrt(self.mu) / 10))
+        return replace(self, mu=np.maximum(self.mu, self.mu**0.25 / 20))
 
     def put(self, which: Bools | Ints, source: Iterate) -> None:
         self.coef[which], self.dual[which] = source.coef, source.dual
@@ -165,8 +189,3 @@ class Solution:
     def in_model(self) -> Bools:
         """Which groups are away from zero, also where the solve was rough."""
         return self.nearness > 0.98
-
-
-def dot(left: Floats, right: Floats) -> Floats:
-    """Inner product of matching rows."""
-    return np.einsum("ij,ij->i", left, right)

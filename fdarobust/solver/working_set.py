@@ -14,63 +14,79 @@ import numpy as np
 from fdarobust._typing import Floats, Ints
 from fdarobust.solver.certificate import certify
 from fdarobust.solver.irls import cold_start, iterate
-from fdarobust.solver.problem import Batch, Groups, Iterate, Solution
+from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 
 JOINS_ABOVE = 0.85
-FIRST_STAGE_TOL = 1e-2
+# A late newcomer costs a proof most of its passes again, so doubtful groups start inside.
+PROOF_JOINS_ABOVE = 0.6
+FIRST_STAGE_TOL = 3e-3
 
 
-def solve_roughly(batch: Batch, start: Iterate | None, tol: float, max_iter: int) -> Solution:
+def solve_roughly(
+    batch: Batch, start: Iterate | None, tol: float | Floats, max_iter: int
+) -> Solution:
     """Solve to an estimated gap of ``tol``. Groups that belong at zero may be left near it."""
-    return _solve(batch, start, tol, max_iter, prove=False)
+    return _solve(batch, start, np.full(len(batch), tol), max_iter, prove=False)
 
 
-def solve_exactly(batch: Batch, start: Iterate | None, tol: float, max_iter: int) -> Solution:
+def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
     """Solve to a proven gap of ``tol``, with exact zeros, in at most ``max_iter`` passes."""
-    first = solve_roughly(batch, start, max(tol, FIRST_STAGE_TOL), max_iter)
-    last = _solve(batch, first.point, tol, max_iter - first.n_iter.max(), prove=True)
+    first = solve_roughly(batch, None, max(tol, FIRST_STAGE_TOL), max_iter)
+    last = _solve(
+        batch, first.point, np.full(len(batch), tol / 2), max_iter - first.n_iter.max(), prove=True
+    )
     coef, gap = certify(batch, last.point.coef, last.point.dual)
-    converged = last.converged & (gap <= tol)
     return Solution(
         replace(last.point, coef=coef),
         batch.y - batch.predict(coef),
         last.nearness,
         gap,
-        converged,
+        last.converged & (gap <= tol),
         first.n_iter + last.n_iter,
     )
 
 
-def _solve(batch: Batch, start: Iterate | None, tol: float, max_iter: int, prove: bool) -> Solution:
+def _solve(
+    batch: Batch, start: Iterate | None, tol: Floats, max_iter: int, prove: bool
+) -> Solution:
     point = cold_start(batch) if start is None else start
     dual = point.dual
     if start is None:
         dual = batch.loss.linearize(batch.y, dual, point.mu / 10)[0]
-    # Only a warm dual says which trailing columns can wait, and a proof needs them all.
-    tail = -np.inf if prove or start is None else tol
-    pull = batch.pull(dual)
-    sizes = _needed_sizes(batch.groups, pull, JOINS_ABOVE, tail / 2)
+    pull, tail, groups = batch.pull(dual), tol[:, None] / 2, batch.groups
+    # Only a warm dual says which trailing columns can wait; otherwise assume the worst of them.
+    reach = _largest_pull(batch, dual) if prove or start is None else pull
+    joins_above = PROOF_JOINS_ABOVE if prove else JOINS_ABOVE
+    sizes = _needed_sizes(groups, pull, reach, joins_above, tail)
     gap, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
-    target = tol / 2 if prove else tol
     while (budget := max_iter - n_iter.max()) > 0:
-        point, gap, passes = _solve_within(batch, point, sizes, target, budget, prove)
+        point, gap, passes = _solve_within(batch, point, sizes, tol, budget, prove)
         n_iter += passes
         pull = batch.pull(point.dual)
-        if (_needed_sizes(batch.groups, pull, 1.0, 20 * tail) <= sizes).all():
+        if (_needed_sizes(groups, pull, pull, 1.0, tail * (2 if prove else 40)) <= sizes).all():
             break
-        sizes = np.maximum(sizes, _needed_sizes(batch.groups, pull, JOINS_ABOVE, tail / 2))
+        reach = _largest_pull(batch, point.dual) if prove else pull
+        sizes = np.maximum(sizes, _needed_sizes(groups, pull, reach, joins_above, tail))
         gap[:] = np.inf
         if prove:  # a newcomer cannot move against kinks that are already sharp
             point = point.loosened()
     resid = batch.y - batch.predict(point.coef)
-    return Solution(point, resid, batch.groups.norm(pull), gap, gap <= tol, n_iter)
+    return Solution(point, resid, groups.norm(pull), gap, gap <= tol, n_iter)
 
 
-def _needed_sizes(groups: Groups, pull: Floats, joins_above: float, tail: float) -> Ints:
+def _largest_pull(batch: Batch, dual: Floats) -> Floats:
+    """The most that any dual of this size could pull on each column."""
+    squares = np.array([design.squares for design in batch.designs])[batch.design_of]
+    size = np.linalg.norm(batch.weights * dual, axis=1, keepdims=True)
+    return size * np.sqrt(squares[:, batch.n_free :]) / batch.groups.spread(batch.lam)
+
+
+def _needed_sizes(
+    groups: Groups, pull: Floats, reach: Floats, joins_above: float, tail: Floats
+) -> Ints:
     """How many leading columns of each group any of the problems needs."""
-    squares = np.minimum(pull * pull, 1)
-    joins = groups.sum(squares) >= joins_above**2
-    after = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1]
+    joins = groups.sum(np.minimum(pull * pull, 1)) >= joins_above**2
+    after = np.cumsum(np.minimum(reach * reach, 1)[:, ::-1], axis=1)[:, ::-1]
     beyond_group = np.zeros(joins.shape)
     beyond_group[:, :-1] = after[:, groups.starts[1:]]
     needed = groups.spread(joins) & (after - groups.spread(beyond_group) > tail)
@@ -78,7 +94,7 @@ def _needed_sizes(groups: Groups, pull: Floats, joins_above: float, tail: float)
 
 
 def _solve_within(
-    batch: Batch, point: Iterate, sizes: Ints, tol: float, max_iter: int, prove: bool
+    batch: Batch, point: Iterate, sizes: Ints, tol: Floats, max_iter: int, prove: bool
 ) -> tuple[Iterate, Floats, Ints]:
     groups = batch.groups
     if (sizes == groups.sizes).all():
@@ -87,12 +103,12 @@ def _solve_within(
     columns = np.concatenate([np.ones(batch.n_free, dtype=bool), inside])
     small = replace(
         batch,
-        designs=[design[columns] for design in batch.designs],
+        designs=[Design(design.columns[columns]) for design in batch.designs],
         groups=Groups(sizes[sizes > 0]),
         lam=batch.lam[:, sizes > 0],
     )
-    start = replace(point, coef=point.coef[:, columns], group_dual=point.group_dual[:, inside])
+    start = Iterate(point.coef[:, columns], point.dual, point.group_dual[:, inside], point.mu)
     end, gap, n_iter = iterate(small, start, tol, max_iter, prove=prove)
     coef, group_dual = np.zeros_like(point.coef), np.zeros_like(point.group_dual)
     coef[:, columns], group_dual[:, inside] = end.coef, end.group_dual
-    return replace(end, coef=coef, group_dual=group_dual), gap, n_iter
+    return Iterate(coef, end.dual, group_dual, end.mu), gap, n_iter

@@ -1,0 +1,9 @@
+# Prints the least time of three fits of refund's pfr, with up to 35 basis functions a curve.
+suppressMessages(library(refund))
+data <- list(y = drop(read_matrix("y")))
+names <- list.files(pattern = "^x")
+for (name in names) data[[name]] <- read_matrix(name)
+k <- min(35, (length(data$y) - 2) %/% length(names))
+terms <- sprintf("lf(%s, k = %d, bs = 'ps')", names, k)
+formula <- as.formula(paste("y ~", paste(terms, collapse = " + ")))
+cat(min(replicate(3, system.time(pfr(formula, data = data, method = "REML"))[["elapsed"]])))

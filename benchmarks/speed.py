@@ -1,0 +1,148 @@
+"""Times beside the peers, from raw curves to a results object, on one thread.
+
+python benchmarks/speed.py single|tuning [--sizes N,CURVES,BASIS ...]
+python benchmarks/speed.py default [--data FOLDER]
+"""
+
+import argparse
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from common import SIZES, draw, geomean, has_r_package, model_of, run_r, start, timed
+from real import add_data_option, data_sets
+from sklearn.model_selection import PredefinedSplit
+
+import fdarobust as fr
+from fdarobust.design.basis import Basis, trapezoid_weights
+
+# In the simulation's own units, on a domain of length 50.
+PHIS = 50.0**4 * np.geomspace(1e-8, 1, 5)
+ECOS_UP_TO_ROWS = 5000
+
+
+def peer_design(sample, n_basis, phi):
+    """Columns on which the criterion is a plain group lasso, which the peers get for free."""
+    basis, length = Basis(n_basis), sample.grid[-1]
+    modes = basis.evaluate(sample.grid / length) / np.sqrt(length)
+    modes = modes * trapezoid_weights(sample.grid)[:, None]
+    modes /= np.sqrt(1 + phi * basis.roughness / length**4)
+    design = np.hstack([x @ modes for x in sample.curves.values()])
+    return design - design.mean(axis=0)
+
+
+def largest_lam(sample, design, n_basis):
+    pull = np.sign(sample.y - np.median(sample.y)) @ design
+    return np.linalg.norm(pull.reshape(-1, n_basis), axis=1).max()
+
+
+def criterion(sample, design, n_basis, lam, coef):
+    norms = np.linalg.norm(coef[1:].reshape(-1, n_basis), axis=1)
+    return np.abs(sample.y - coef[0] - design @ coef[1:]).sum() + lam * norms.sum()
+
+
+def single(size, curves):
+    n, n_curves, n_basis = size
+    sample = draw(n, n_curves, curves)
+    design = peer_design(sample, n_basis, PHIS[2])
+    lam = 0.05 * largest_lam(sample, design, n_basis)
+    seconds, fit = timed(
+        lambda: model_of(sample, n_basis).fit("lad", lam=lam, phi=PHIS[2], standardize=False), 7
+    )
+    coef = cp.Variable(1 + design.shape[1])
+    norms = cp.norm(cp.reshape(coef[1:], (n_curves, n_basis), order="C"), axis=1)
+    loss = cp.norm1(sample.y - coef[0] - design @ coef[1:])
+    problem = cp.Problem(cp.Minimize(loss + lam * cp.sum(norms)))
+    row = {"ours": seconds, "gap": fit.duality_gap}
+    for solver in ("CLARABEL", "ECOS")[: 1 + (n <= ECOS_UP_TO_ROWS)]:
+        problem.solve(solver, **({"max_threads": 1} if solver == "CLARABEL" else {}))
+        row[solver] = problem.solver_stats.solve_time
+        row[f"{solver} excess"] = (
+            criterion(sample, design, n_basis, lam, coef.value) / fit.objective - 1
+        )
+    peer = min(row["CLARABEL"], row.get("ECOS", np.inf))
+    return row | {"ratio": peer / seconds, "counts": peer > 0.05}
+
+
+def tuning(size, curves, with_peer):
+    n, n_curves, n_basis = size
+    sample = draw(n, n_curves, curves)
+    designs = [peer_design(sample, n_basis, phi) for phi in PHIS]
+    lams = 0.99 * largest_lam(sample, designs[0], n_basis) * np.geomspace(1, 1e-3, 30)
+    fold = np.arange(n) % 5
+    options = {"phi": PHIS, "cv": PredefinedSplit(fold), "standardize": False}
+    seconds, fit = timed(lambda: model_of(sample, n_basis).fit("lad", lam=lams, **options))
+
+    model = model_of(sample, n_basis)
+    exact = model.fit("lad", lam=lams, control=fr.Control(search_tol=1e-7), **options).cv_results
+    regret = exact["score"][fit.cv_results["chosen"]].item() / exact["score"].min() - 1
+    row = {"ours": seconds, "gap": fit.duality_gap, "regret": regret}
+    if with_peer:
+        inputs = {"y": sample.y, "fold": fold, "lam": lams}
+        inputs["group"] = np.repeat(np.arange(n_curves), n_basis) + 1
+        output = run_r("hrqglas.R", inputs | {f"design{k}": x for k, x in enumerate(designs)})
+        excess = [
+            criterion(sample, designs[2], n_basis, lam, coef)
+            / model.fit("lad", lam=lam, phi=PHIS[2], standardize=False).objective
+            - 1
+            for lam, coef in zip(lams, output[1:].reshape(len(lams), -1), strict=True)
+        ]
+        row |= {"hrqglas": output[0], "ratio": output[0] / seconds, "counts": True}
+        row |= {"median excess": np.median(excess), "worst excess": max(excess)}
+    return row
+
+
+def default(folder):
+    rows, with_peer = {}, has_r_package("refund")
+    for name, (y, curves, _) in data_sets(folder).items():
+        train = np.random.default_rng(0).permutation(len(y))[: round(0.75 * len(y))]
+        y, curves = (
+            y[train],
+            {
+                key: x.iloc[train].interpolate(axis=1, limit_direction="both")
+                for key, x in curves.items()
+            },
+        )
+        rows[name] = {
+            "ours": timed(lambda y=y, x=curves: fr.FunctionalLinearModel(y, x).fit(), 5)[0]
+        }
+        if with_peer:
+            peer = run_r("pfr.R", {"y": y} | {f"x{k}": x for k, x in enumerate(curves.values())})[0]
+            rows[name] |= {"pfr": peer, "ratio": peer / rows[name]["ours"], "counts": True}
+    return rows
+
+
+def report(rows):
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.to_string(float_format="{:.3g}".format))
+    if "ratio" in table and table["counts"].any():
+        ratios = table["ratio"][table["counts"]]
+        print(
+            f"ratio: geometric mean {geomean(ratios):.1f}, least {ratios.min():.1f}\n", flush=True
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["single", "tuning", "default"])
+    parser.add_argument("--sizes", nargs="+", type=lambda text: tuple(map(int, text.split(","))))
+    add_data_option(parser)
+    arguments = parser.parse_args()
+    start()
+    if arguments.what == "default":
+        return report(default(arguments.data))
+    with_peer = arguments.what == "tuning" and has_r_package("hrqglas")
+    for curves in ("paper", "rough"):
+        print(f"{curves} curves")
+        report(
+            {
+                size: single(size, curves)
+                if arguments.what == "single"
+                else tuning(size, curves, with_peer)
+                for size in arguments.sizes or SIZES
+            }
+        )
+
+
+if __name__ == "__main__":
+    main()
