@@ -1,6 +1,6 @@
 """Growth, large inputs, start-up and threads, for the default fit. Each case has its own process.
 
-    python benchmarks/scale.py
+python benchmarks/scale.py
 """
 
 import os
@@ -45,7 +45,9 @@ def in_process(size, curves, memory=False, threads=1):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": str(threads)}
     folder = os.path.dirname(os.path.abspath(__file__))
     output = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment)
-    return dict(zip(("seconds", "peak / input", "exact set"), map(float, output.split()), strict=True))
+    return dict(
+        zip(("seconds", "peak / input", "exact set"), map(float, output.split()), strict=True)
+    )
 
 
 def main():
@@ -56,7 +58,9 @@ def main():
         for name, sizes in GROWTH.items():
             small, large = (in_process(size, curves)["seconds"] for size in sizes)
             print(f"10 times the {name}: {small:.2f} s to {large:.2f} s, {large / small:.1f} times")
-        print(pd.DataFrame({size: in_process(size, curves, memory=True) for size in LARGE}).T.round(2))
+        print(
+            pd.DataFrame({size: in_process(size, curves, memory=True) for size in LARGE}).T.round(2)
+        )
         for size in ((200, 3, 100), (20_000, 5, 100)):
             one, two = (in_process(size, curves, threads=k)["seconds"] for k in (1, 2))
             print(f"two threads over one at {size}: {two / one:.2f}", flush=True)

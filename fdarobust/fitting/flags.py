@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.fitting.problem import Problem
+from fdarobust.fitting.problem import Blocks, Problem
 from fdarobust.fitting.screen import (
     COVARIATE_FLAG_ABOVE,
     FLAG_ABOVE,
@@ -16,6 +18,23 @@ from fdarobust.fitting.screen import (
     covariate_outlyingness,
     learn_screen,
 )
+
+
+@dataclass(frozen=True)
+class _Blanked:
+    """Blocks with their flagged rows at zero, each made when it is read."""
+
+    blocks: Blocks
+    flagged: Bools
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __iter__(self) -> Iterator[Floats]:
+        return (self[j] for j in range(len(self)))
+
+    def __getitem__(self, j: Any) -> Floats:
+        return self.blocks[j] * ~self.flagged[:, j, None]
 
 
 @dataclass(frozen=True)
@@ -47,8 +66,7 @@ class Flags:
 
     def blanked(self, problem: Problem) -> Problem:
         """With the median in place of every flagged value. The row still informs the rest."""
-        pairs = zip(problem.blocks, self.terms.T, strict=True)
-        blocks = [block * ~flagged[:, None] for block, flagged in pairs]
+        blocks = _Blanked(problem.blocks, self.terms)
         return replace(problem, scalars=problem.scalars * ~self.scalars, blocks=blocks)
 
 

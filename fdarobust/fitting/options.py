@@ -24,8 +24,8 @@ class Control:
 
     Parameters
     ----------
-    tol : float, default 1e-8
-        Relative duality gap at which the final group-lasso fit stops.
+    tol : float, default 1e-7
+        Relative duality gap under which the final group-lasso fit counts as converged.
     search_tol : float, default 1e-3
         Estimated relative gap at which the fits of the search stop.
     max_iter : int, default 300
@@ -34,7 +34,7 @@ class Control:
         Whether long fits show a bar. By default they do in a terminal or notebook only.
     """
 
-    tol: float = 1e-8
+    tol: float = 1e-7
     search_tol: float = 1e-3
     max_iter: int = 300
     progress: bool | None = None

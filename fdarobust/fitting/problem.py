@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.layout import Layout, Sample
+
+
+class Blocks(Protocol):
+    """Each term's columns: a list, or something that makes them when they are read."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Floats]: ...
+    def __getitem__(self, j: Any, /) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Problem:
     weights: Floats
     subjects: Ints | None
     scalars: Floats
-    blocks: list[Floats]
+    blocks: Blocks
     roughness: list[Floats]
     penalty_weights: Floats
     lengths: Floats
@@ -90,7 +100,7 @@ class Coefficients:
     def kept(self) -> Bools:
         return np.array([coef.any() for coef in self.blocks])
 
-    def predict(self, scalars: Floats, blocks: list[Floats]) -> Floats:
+    def predict(self, scalars: Floats, blocks: Blocks) -> Floats:
         parts = (
             block @ coef for block, coef in zip(blocks, self.blocks, strict=True) if coef.any()
         )

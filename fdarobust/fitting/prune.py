@@ -44,11 +44,14 @@ def prune(refit: Refit, needed: float, record: Floats) -> Refit:
 def overlooked(refit: Refit, eligible: Bools, needed: float) -> Ints:
     """Curves outside the model that explain much of what it leaves over."""
     regression, problem = refit.regression, refit.problem
+    outside = np.setdiff1d(np.flatnonzero(eligible), refit.terms)
+    if not len(outside):
+        return outside
     coef = Posterior(regression, refit.prior.variances).coef()
-    resid = regression.adjusted @ np.append(-coef, 1)
-    weights, outside = regression.precision, np.setdiff1d(np.flatnonzero(eligible), refit.terms)
+    resid = regression.resid(coef)
+    weights = regression.precision
     total = max(float(weights @ resid**2), 1e-30)
-    multiples = np.geomspace(1e-3, 1e4, 15)[:, None] / weights.sum() * 100
+    multiples = np.geomspace(0.1, 1e6, 15)[:, None] / weights.sum()
     gains = np.zeros(len(outside))
     for k, j in enumerate(outside):
         block = (

@@ -68,17 +68,17 @@ class Refit:
 
     @cached_property
     def regression(self) -> Regression:
-        problem = self.problem
-        scalars, columns = columns_of(problem, self.terms, slice(None))
-        if self.doubted.any():
-            widths = np.append(np.ones(scalars.shape[1], dtype=int), self.prior.groups.sizes)
-            rows = np.flatnonzero(self.doubted)
-            stays = ~self.suspect[rows].repeat(widths, axis=1)
-            scalars[rows] *= stays[:, : scalars.shape[1]]
-            columns[rows] *= stays[:, scalars.shape[1] :]
-        counted = problem.weights[self.weights > 0].sum()
-        freedom = max((counted - scalars.shape[1]) / self.inflation, 1.0)
-        return Regression(problem.y, scalars, columns, problem.weights * self.weights, freedom)
+        problem, blanks = self.problem, self.suspect & self.doubted[:, None]
+        width = problem.scalars.shape[1]
+        return Regression(
+            problem.y,
+            problem.scalars * ~blanks[:, :width],
+            [problem.blocks[j] for j in self.terms],
+            np.arange(len(problem)),
+            blanks[:, width:],
+            problem.weights * self.weights,
+            max((problem.weights @ (self.weights > 0) - width) / self.inflation, 1.0),
+        )
 
     @classmethod
     def of_rows(
@@ -103,12 +103,6 @@ class Refit:
         tuned = replace(self, prior=fit_prior(self.regression, self.prior, steps))
         vars(tuned)["regression"] = self.regression
         return tuned
-
-
-def columns_of(problem: Problem, terms: Ints, rows: Ints | slice) -> tuple[Floats, Floats]:
-    """Copies of the scalar columns and of the columns of ``terms``."""
-    scalars = problem.scalars[rows].copy()
-    return scalars, np.hstack([scalars[:, :0], *(problem.blocks[j][rows] for j in terms)])
 
 
 def start_refit(problem: Problem, flags: Flags, terms: Ints, held_out: Floats) -> Refit:
@@ -186,8 +180,7 @@ def _held_out(refit: Refit) -> tuple[Floats, Floats, Floats]:
     # A doubted row is also judged as given: as an unweighted extra row.
     again = np.flatnonzero(refit.doubted & refit.suspect.any(axis=1))
     if len(again):
-        scalars, columns = columns_of(problem, refit.terms, again)
-        regression = regression.with_unweighted(problem.y[again], scalars, columns)
+        regression = regression.with_unweighted(again, problem.scalars[again])
         subjects = None if subjects is None else np.append(subjects, subjects[again])
     posterior = Posterior(regression, refit.prior.variances)
     (resid,), (variance,) = posterior.held_out(np.ones(1), subjects)

@@ -16,11 +16,12 @@ from fdarobust.fitting.refit import SUPPORT, Refit
 from fdarobust.fitting.ridge import Posterior
 
 MULTIPLES = np.geomspace(0.1, 1e5, 7)
-# Only rows that miss by less than this many spreads of the response, with curves short of gross.
+# Only rows that miss by less than this many spreads of the response, with curves short of gross;
+# and if faults among those spoil the test, only those with nearly ordinary curves.
 MISSES_WITHIN = 2.0
-OUTLYING_WITHIN = 15.0
+OUTLYING_WITHIN = (15.0, 5.0)
 # The share of their error that the rows must explain in each other, beyond a common shift.
-EXPLAINED = 0.1
+EXPLAINED = 0.15
 READMITTED_WEIGHT = 0.3
 
 
@@ -29,26 +30,27 @@ def relent(refit: Refit) -> Refit:
 
 
 def _readmit(refit: Refit) -> Refit:
-    problem, counts = refit.problem, refit.problem.weights
-    hopeful = (refit.weights == 0) & (
-        np.abs(refit.resid) < np.minimum(np.abs(problem.y), MISSES_WITHIN)
-    )
-    hopeful &= refit.flags.worst(refit.terms) < OUTLYING_WITHIN
-    if hopeful.sum() < 2:
-        return refit
+    misses, worst = np.abs(refit.resid), refit.flags.worst(refit.terms)
+    near = (refit.weights == 0) & (misses < np.minimum(np.abs(refit.problem.y), MISSES_WITHIN))
+    tried = 0
+    for limit in OUTLYING_WITHIN:
+        hopeful = near & (worst < limit)
+        if 2 <= hopeful.sum() != tried:
+            tried = hopeful.sum()
+            trusting = replace(refit, doubted=refit.doubted & ~hopeful)
+            if _predict_each_other(trusting, hopeful):
+                weights = np.where(hopeful, READMITTED_WEIGHT, refit.weights)
+                return replace(trusting, weights=weights).tuned()
+    return refit
+
+
+def _predict_each_other(refit: Refit, hopeful: Bools) -> bool:
+    counts = refit.problem.weights
     judged = hopeful | ((refit.weights > 0) & ~refit.doubted)
-    without = replace(refit, doubted=refit.doubted & ~hopeful)
-    before, error_before = _held_out(without, judged)
-    after, error_after = _held_out(
-        replace(without, weights=np.where(judged, 1.0, refit.weights)), judged
-    )
-    left = (counts * hopeful) @ np.abs(after) / ((counts * hopeful) @ np.abs(before))
-    if (
-        left > 1 - EXPLAINED - 2 * counts[hopeful].sum() / counts.sum()
-        or error_after > error_before
-    ):
-        return refit
-    return replace(without, weights=np.where(hopeful, READMITTED_WEIGHT, refit.weights)).tuned()
+    after, error = _held_out(replace(refit, weights=np.where(judged, 1.0, refit.weights)), judged)
+    left = (counts * hopeful) @ np.abs(after) / ((counts * hopeful) @ np.abs(refit.resid))
+    by_shifting = 2 * counts[hopeful].sum() / counts.sum()
+    return left < 1 - EXPLAINED - by_shifting and error < _held_out(refit, judged)[1]
 
 
 def _soften_tails(refit: Refit) -> Refit:

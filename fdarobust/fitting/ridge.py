@@ -5,36 +5,76 @@ Prior variances are relative to the error variance. The scalar columns have a fl
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from fdarobust._typing import Floats, Ints
+from fdarobust._typing import Bools, Floats, Ints
 
 # Just enough of a prior to give a finite answer for a level that no weighted row has.
 SCALAR_RIDGE = 1e-10
+CHUNK_CELLS = 2**18
 
 
 @dataclass(frozen=True)
 class Regression:
-    """``y`` on ``scalars`` and ``columns``, with an error precision for each row.
+    """``y`` on ``scalars`` and ``blocks``, with an error precision for each row.
 
-    ``freedom`` is the number of independent residuals that the error variance rests on.
+    The columns are put together a few rows at a time, so that a fit holds no copy of them.
+
+    Attributes
+    ----------
+    rows : (n,)
+        Where each row lies in the blocks.
+    blanks : (n, blocks)
+        The curves that count as zero.
+    freedom : float
+        The number of independent residuals that the error variance rests on.
     """
 
     y: Floats
     scalars: Floats
-    columns: Floats
+    blocks: list[Floats]
+    rows: Ints
+    blanks: Bools
     precision: Floats
     freedom: float
+
+    @cached_property
+    def width(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @cached_property
+    def chunks(self) -> list[slice]:
+        stride = max(CHUNK_CELLS // (self.width + 1), 4 * self.width)
+        return [slice(start, start + stride) for start in range(0, len(self.y), stride)]
+
+    def _gather(self, part: slice | Ints) -> Floats:
+        rows, start = self.rows[part], 0
+        data = np.empty((len(rows), self.width + 1))
+        for block, blank in zip(self.blocks, self.blanks[part].T, strict=True):
+            data[:, start : (end := start + block.shape[1])] = block[rows]
+            data[blank, start:end], start = 0, end
+        data[:, -1] = self.y[part]
+        return data
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self._gather(slice(None))
+
+    def _data(self, part: slice | Ints) -> Floats:
+        return self._whole[part] if len(self.chunks) == 1 else self._gather(part)
 
     @cached_property
     def scalar_root(self) -> Floats:
         """A root of the scalar coefficients' covariance, were there no curves."""
         prior = np.sqrt(SCALAR_RIDGE) * np.eye(self.scalars.shape[1])
         weighted = np.sqrt(self.precision)[:, None] * self.scalars
+        if len(prior) == 1:
+            return 1 / np.sqrt(weighted.T @ weighted + SCALAR_RIDGE)
         return np.linalg.inv(np.linalg.qr(np.vstack([weighted, prior]), mode="r"))
 
     @cached_property
@@ -44,40 +84,45 @@ class Regression:
     @cached_property
     def on_scalars(self) -> Floats:
         weighted = self.scalar_scores.T * self.precision
-        return np.column_stack([weighted @ self.columns, weighted @ self.y])
+        return np.sum([weighted[:, part] @ self._data(part) for part in self.chunks], axis=0)
 
-    @cached_property
-    def adjusted(self) -> Floats:
+    def adjusted(self, part: slice | Ints) -> Floats:
         """The columns and, last, the response, less what the scalars explain."""
-        adjusted = self.scalar_scores @ -self.on_scalars
-        adjusted[:, :-1] += self.columns
-        adjusted[:, -1] += self.y
-        return adjusted
+        return self._data(part) - np.dot(self.scalar_scores[part], self.on_scalars)
 
     @cached_property
     def compressed(self) -> Floats:
         """As few rows as have the same weighted cross-products as `adjusted`."""
-        used = self.precision > 0
-        weighted = self.adjusted[used]
-        weighted *= np.sqrt(self.precision[used])[:, None]
-        if len(weighted) <= weighted.shape[1]:
-            return weighted
-        gram = weighted.T @ weighted
-        gram.flat[:: len(gram) + 1] += 1e-13 * np.diag(gram) + 1e-30
+        root = np.sqrt(self.precision)[:, None]
+        if len(used := np.flatnonzero(self.precision)) <= self.width + 1:
+            return self.adjusted(used) * root[used]
+        gram = np.zeros((self.width + 1, self.width + 1))
+        for part in self.chunks:
+            weighted = self.adjusted(part) * root[part]
+            gram += weighted.T @ weighted
+        gram.flat[:: len(gram) + 1] += 1e-13 * gram.diagonal() * len(gram) ** 0.5 + 1e-30
         return linalg.cholesky(gram, check_finite=False)
 
-    def with_unweighted(self, y: Floats, scalars: Floats, columns: Floats) -> Regression:
-        """The same fit, with further rows to predict."""
-        return Regression(
-            np.append(self.y, y),
+    def with_unweighted(self, rows: Ints, scalars: Floats) -> Regression:
+        """The same fit, with ``rows`` once more to predict: unblanked, and with these scalars."""
+        wider = Regression(
+            np.append(self.y, self.y[rows]),
             np.vstack([self.scalars, scalars]),
-            np.vstack([self.columns, columns]),
-            np.append(self.precision, np.zeros(len(y))),
+            self.blocks,
+            np.append(self.rows, self.rows[rows]),
+            np.vstack([self.blanks, np.zeros_like(self.blanks[rows])]),
+            np.append(self.precision, np.zeros(len(rows))),
             self.freedom,
         )
+        for name in ("scalar_root", "on_scalars", "compressed"):
+            vars(wider)[name] = getattr(self, name)
+        return wider
 
     def scalar_coefficients(self, coef: Floats) -> Floats:
         return self.scalar_root @ (self.on_scalars @ np.append(-coef, 1))
+
+    def resid(self, coef: Floats) -> Floats:
+        return np.concatenate([self.adjusted(part) @ np.append(-coef, 1) for part in self.chunks])
 
 
 @dataclass(frozen=True)
@@ -147,45 +192,47 @@ class Posterior:
         regression = self.regression
         return Covariance(regression.scalar_root, regression.on_scalars[:, :-1], self.root, settled)
 
-    @cached_property
-    def _scores(self) -> Floats:
-        return self.regression.adjusted[:, :-1] @ (self.root[:, None] * self.axes)
-
-    @cached_property
-    def _unseen(self) -> Floats:
-        """Prior variance of each unweighted row along directions that the fit has not seen."""
-        columns = self.regression.adjusted[:, :-1]
-        total = np.einsum("ij,ij,j->i", columns, columns, self.root**2)
-        seen = np.einsum("ij,ij->i", self._scores, self._scores)
-        return np.maximum(total - seen, 0) * (self.regression.precision == 0)
-
     def held_out(self, multiples: Floats, subjects: Ints | None) -> tuple[Floats, Floats]:
         """Residuals and variances of the fit, per multiple and row, without that row's subject."""
-        regression, scores = self.regression, self._scores
-        shrunk = np.array([self._shrunk(multiple) for multiple in multiples])
-        resid = regression.adjusted[:, -1] - (shrunk * self.moments) @ scores.T
-        unseen = np.outer(multiples, self._unseen)
-        if subjects is None:
-            variance = shrunk @ (scores**2).T + (regression.scalar_scores**2).sum(axis=1)
-            left = np.maximum(1 - regression.precision * variance, 1e-12)
-            return resid / left, variance / left + unseen
-        variance = np.empty_like(resid)
-        for rows in _by_size(subjects):
-            for k, weights in enumerate(np.sqrt(shrunk)):
-                factor = np.concatenate(
-                    [regression.scalar_scores[rows], scores[rows] * weights], axis=2
-                )
-                resid[k, rows], variance[k, rows] = _leave_out(
-                    factor, regression.precision[rows], resid[k, rows]
-                )
-        return resid, variance + unseen
+        regression, shrunk = (
+            self.regression,
+            multiples[:, None] / (1 + multiples[:, None] * self.strength),
+        )
+        resid, variance = np.empty((2, len(multiples), len(regression.y)))
+        to_scores = self.root[:, None] * self.axes
+        for group in (
+            regression.chunks if subjects is None else _by_size(subjects, regression.chunks[0].stop)
+        ):
+            rows = group if isinstance(group, slice) else group.ravel()
+            adjusted, precision = regression.adjusted(rows), regression.precision[rows]
+            scores, of_scalars = adjusted[:, :-1] @ to_scores, regression.scalar_scores[rows]
+            errors = adjusted[:, -1] - (shrunk * self.moments) @ scores.T
+            if isinstance(group, slice):
+                spread = shrunk @ (scores**2).T + np.vecdot(of_scalars, of_scalars)
+                left = np.maximum(1 - precision * spread, 1e-12)
+                errors, spread = errors / left, spread / left
+            else:
+                spread = np.empty_like(errors)
+                for k, weights in enumerate(np.sqrt(shrunk)):
+                    factor = np.hstack([of_scalars, scores * weights]).reshape(*group.shape, -1)
+                    errors[k], spread[k] = _leave_out(
+                        factor, precision.reshape(group.shape), errors[k].reshape(group.shape)
+                    )
+            # An unweighted row may also point along directions that the fit has not seen.
+            out = precision == 0
+            unseen = adjusted[out, :-1] ** 2 @ self.root**2 - np.vecdot(scores[out], scores[out])
+            spread[:, out] += multiples[:, None] * np.maximum(unseen, 0)
+            resid[:, rows], variance[:, rows] = errors, spread
+        return resid, variance
 
 
-def _by_size(subjects: Ints) -> list[Ints]:
-    """Row positions as one (subjects, rows) matrix for each size of subject."""
+def _by_size(subjects: Ints, most_rows: int) -> Iterator[Ints]:
+    """Row positions as (subjects, rows) matrices, each for one size of subject."""
     sizes = np.bincount(subjects)[subjects]
     order = np.lexsort((subjects, sizes))
-    return [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
+    for size in np.unique(sizes):
+        alike = order[sizes[order] == size].reshape(-1, size)
+        yield from np.array_split(alike, min(len(alike), 1 + alike.size // most_rows))
 
 
 def _leave_out(factor: Floats, precision: Floats, resid: Floats) -> tuple[Floats, Floats]:
@@ -195,4 +242,4 @@ def _leave_out(factor: Floats, precision: Floats, resid: Floats) -> tuple[Floats
     weighted = factor.swapaxes(1, 2) * precision[:, None, :]
     gain = factor @ np.linalg.inv((1 + 1e-12) * np.eye(factor.shape[2]) - weighted @ factor)
     shift = gain @ (weighted @ resid[:, :, None])
-    return resid + shift[:, :, 0], np.abs((gain * factor).sum(axis=2))
+    return (resid + shift[:, :, 0]).ravel(), np.abs(np.vecdot(gain, factor)).ravel()

@@ -38,7 +38,8 @@ class Screen:
 
     def outlyingness(self, curves: Floats) -> Floats:
         """How many robust standard deviations each curve lies beyond a typical one."""
-        return self._outlyingness(self._standardise(curves))
+        parts = np.array_split(curves, 1 + curves.size // 2**18)
+        return np.concatenate([self._outlyingness(self._standardise(part)) for part in parts])
 
     def worst_stretch(self, curves: Floats) -> tuple[Ints, Ints]:
         """The first and last grid point of the stretch that makes each curve unusual."""

@@ -17,6 +17,8 @@ ODDS_AT_CUTOFF = 3.0
 ODDS_SLOPE = 1.5
 PRIOR_ROWS = 2.0
 BANDWIDTH = 0.5
+# A faulty row that is believed has leverage, so it costs more than a sound one that is not.
+BELIEVED_ABOVE = 0.5
 
 
 def believed(log_ratio: Floats, outlyingness: Floats, counts: Floats) -> Bools:
@@ -33,4 +35,4 @@ def believed(log_ratio: Floats, outlyingness: Floats, counts: Floats) -> Bools:
     for _ in range(15):
         sound = special.expit(log_ratio + special.logit(prior)[level_of])
         prior = (alike @ np.bincount(level_of, counts * sound) + PRIOR_ROWS * default) / neighbours
-    return sound > 0.5
+    return sound > BELIEVED_ABOVE

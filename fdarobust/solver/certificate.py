@@ -9,7 +9,7 @@ from fdarobust.solver.problem import Batch
 
 ZERO_BELOW = 1 - 1e-4
 # A perfect fit has no relative gap, so the gap is taken against at least this loss per row.
-SMALLEST_LOSS = 1e-6
+SMALLEST_LOSS = 1e-4
 
 
 def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:

@@ -15,7 +15,10 @@ from fdarobust.solver.losses import CheckLoss
 from fdarobust.solver.problem import Batch, Iterate
 
 MU_SHRINK = 0.1
+# A step this short has run into kinks that are too sharp for how far there is to go.
+JAMMED = 0.02
 SMALLEST_MU = 1e-15
+NEARLY, PATIENCE = 10, 4
 SUFFICIENT_DECREASE = 1e-4
 # The full step, then shorter ones a few at a time.
 STEP_LENGTHS = [np.ones(1), *(0.5 ** np.arange(1, 28)).reshape(-1, 3)]
@@ -41,20 +44,22 @@ def iterate(
     must then also pass `certify`.
     """
     running = np.arange(len(batch))
-    final, gaps, n_iter = start.take(running), np.zeros(len(batch)), np.zeros_like(running)
+    final, gaps = start.take(running), np.full(len(batch), np.inf)
+    n_iter, best_at = np.zeros((2, len(batch)), dtype=int)
     # Duals at the edge of their box give no curvature, which a changed problem needs.
     point = start if prove else Iterate(start.coef, 0.9 * start.dual, start.group_dual, start.mu)
+    widest = np.abs(batch.y).max()
     resid: Floats = batch.y - batch.predict(point.coef)
     for count in range(1, max_iter + 1):
         point, resid, length, decrement = _one_pass(batch, point, resid, exact=prove)
         smoothing, decrement = _relative_gaps(batch, point, resid, decrement)
         # A full step has already removed most of the decrement.
         gap: Floats = np.maximum(smoothing, np.where(length == 1, decrement / 3, decrement))
-        done, coef = gap <= tol, point.coef
-        if prove and done.any():
+        coef, candidate = point.coef, (gap <= (NEARLY if prove else 1) * tol) | (count == max_iter)
+        if prove and candidate.any():
             coef, proven = certify(batch, coef, point.dual)
             gap = np.maximum(gap, proven)
-            done = gap <= tol
+            resid = batch.y - batch.predict(point.coef)  # the running sum has drifted
 
         # Once a point has settled, mu aims at a smoothing gap a little under the tolerance.
         settled = (length >= 0.5) & (decrement < 15 * smoothing)
@@ -62,14 +67,21 @@ def iterate(
         if prove:
             aim = np.where(decrement < smoothing, np.minimum(aim, 0.5), aim)
         factor = np.where(settled, np.minimum(np.maximum(aim, MU_SHRINK), 1), 1)
+        factor[(length < JAMMED) & (decrement > 15 * smoothing) & (point.mu[:, 0] < widest)] = 4
         mu = np.maximum(point.mu * factor[:, None], SMALLEST_MU)
-        if count == max_iter or done.any():
-            done |= count == max_iter
-            eased = np.minimum(point.mu * np.clip(np.sqrt(aim), 1, 2)[:, None], 1)
-            finished = running[done]
-            final.put(finished, Iterate(coef, point.dual, point.group_dual, eased).take(done))
-            gaps[finished], n_iter[finished] = gap[done], count
-            if len(finished) == len(running):
+        if (better := candidate & (gap < gaps[running])).any():
+            eased = point.mu * np.clip(np.sqrt(aim), 1, 2)[:, None]
+            reached = Iterate(
+                coef, point.dual, point.group_dual, np.minimum(eased, np.maximum(point.mu, 1))
+            )
+            final.put(running[better], reached.take(better))
+            gaps[running[better]], best_at[running[better]] = gap[better], count
+        n_iter[running] = count
+        # At the limit of precision, the best point so far is the answer.
+        stalled = (gaps[running] <= NEARLY * tol) & (count - best_at[running] >= PATIENCE)
+        done = (gap <= tol) | stalled
+        if done.any():
+            if done.all():
                 break
             rest = ~done
             batch, point, mu = batch.take(rest), point.take(rest), mu[rest]
@@ -150,7 +162,8 @@ def _relative_gaps(
 ) -> tuple[Floats, Floats]:
     """The smoothing gap and the decrement, over an objective that wild residuals cannot swell."""
     norms, loss = batch.norms(point.coef), batch.loss
-    size = np.vecdot(batch.weights, loss.value(resid.clip(-3, 3)) + SMALLEST_LOSS)
+    cap = 3 + np.abs(batch.y - resid) if np.isfinite(loss.box[1]) else np.inf
+    size = np.vecdot(batch.weights, loss.value(resid.clip(-cap, cap)) + SMALLEST_LOSS)
     size += np.vecdot(batch.lam, norms)
     smoothing = np.vecdot(batch.weights, loss.smoothing_gap(resid, point.mu))
     smoothing += np.vecdot(batch.lam, _NORM.smoothing_gap(norms, _rounding(batch, point)))

@@ -13,8 +13,8 @@ from fdarobust._typing import Floats
 from fdarobust.solver.problem import Batch, Design
 
 CACHE_CELLS = 2**17
-# Up to this many columns, the calls that the n-by-n form makes cost more than it saves.
-ALWAYS_BY_COLUMNS = 64
+# Up to this many columns the n-by-n form is slower, and worth it only for its accuracy.
+FEW_COLUMNS = 64
 # A row is light if it has under this share of the mean weight.
 LIGHT = 0.25
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
@@ -40,7 +40,7 @@ def newton_step(
     designs = [batch.designs[which] for which in batch.design_of.tolist()]
     root = np.sqrt(batch.weights * weight)
     step = np.empty_like(descent)
-    if n_columns - batch.n_free > n_rows and n_columns > ALWAYS_BY_COLUMNS:
+    if n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS):
         rest, response = descent - batch.correlate(surplus), root * surplus / weight
         for b, design in enumerate(designs):
             step[b], response[b, root[b] > 0] = _by_rows(

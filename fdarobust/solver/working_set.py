@@ -19,6 +19,7 @@ from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 JOINS_ABOVE = 0.85
 # A late newcomer costs a proof most of its passes again, so doubtful groups start inside.
 PROOF_JOINS_ABOVE = 0.6
+WORTH_A_COPY = 0.85
 FIRST_STAGE_TOL = 3e-3
 
 
@@ -30,10 +31,13 @@ def solve_roughly(
 
 
 def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
-    """Solve to a proven gap of ``tol``, with exact zeros, in at most ``max_iter`` passes."""
+    """Solve to a proven gap of ``tol``, with exact zeros, in at most ``max_iter`` passes.
+
+    It aims at a tenth of that, which rounding sometimes puts out of reach.
+    """
     first = solve_roughly(batch, None, max(tol, FIRST_STAGE_TOL), max_iter)
     last = _solve(
-        batch, first.point, np.full(len(batch), tol / 2), max_iter - first.n_iter.max(), prove=True
+        batch, first.point, np.full(len(batch), tol / 10), max_iter - first.n_iter.max(), prove=True
     )
     coef, gap = certify(batch, last.point.coef, last.point.dual)
     return Solution(
@@ -41,7 +45,7 @@ def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
         batch.y - batch.predict(coef),
         last.nearness,
         gap,
-        last.converged & (gap <= tol),
+        np.maximum(last.gap, gap) <= tol,
         first.n_iter + last.n_iter,
     )
 
@@ -58,6 +62,8 @@ def _solve(
     reach = _largest_pull(batch, dual) if prove or start is None else pull
     joins_above = PROOF_JOINS_ABOVE if prove else JOINS_ABOVE
     sizes = _needed_sizes(groups, pull, reach, joins_above, tail)
+    if sizes.sum() > WORTH_A_COPY * groups.sizes.sum():
+        sizes = groups.sizes
     gap, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
     while (budget := max_iter - n_iter.max()) > 0:
         point, gap, passes = _solve_within(batch, point, sizes, tol, budget, prove)
