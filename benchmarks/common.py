@@ -45,11 +45,6 @@ def draw(n, n_curves, curves, seed=0, **options):
     )
 
 
-def model_of(sample, n_basis=None):
-    terms = {k: fr.f(x, grid=sample.grid, n_basis=n_basis) for k, x in sample.curves.items()}
-    return fr.FunctionalLinearModel(sample.y, terms)
-
-
 def has_r_package(name):
     if shutil.which("Rscript"):
         check = subprocess.run(["Rscript", "-e", f"library({name})"], capture_output=True)

@@ -9,7 +9,9 @@ import sys
 import tracemalloc
 
 import pandas as pd
-from common import draw, model_of, start, timed
+from common import draw, start, timed
+
+from fdarobust.simulation.study import model_of
 
 GROWTH = {
     "rows": [(3000, 5, 100), (30000, 5, 100)],

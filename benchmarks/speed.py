@@ -9,12 +9,13 @@ import argparse
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-from common import SIZES, draw, geomean, has_r_package, model_of, run_r, start, timed
+from common import SIZES, draw, geomean, has_r_package, run_r, start, timed
 from real import add_data_option, data_sets
 from sklearn.model_selection import PredefinedSplit
 
 import fdarobust as fr
 from fdarobust.design.basis import Basis, trapezoid_weights
+from fdarobust.simulation.study import model_of
 
 # In the simulation's own units, on a domain of length 50.
 PHIS = 50.0**4 * np.geomspace(1e-8, 1, 5)

@@ -31,7 +31,8 @@ class FunctionalLinearModel:
         An ``FDataGrid``, ``FDataBasis``, ``FDataIrregular``, 2-D array or DataFrame. One alone is
         named ``x``. Wrap a curve in `f` to give it options.
     exog : array_like or DataFrame, optional
-        Scalar covariates, which are not penalised. The intercept is always there.
+        Scalar covariates, which are not penalised. The columns of an array are named ``x1``,
+        ``x2``, ..., or ``z1``, ... if curves have such names. The intercept is always there.
     missing : {"drop", "raise"}, default "drop"
         What to do with a row that lacks the response, a covariate or a whole curve.
     weights : array_like or str, optional
@@ -123,7 +124,7 @@ class FunctionalLinearModel:
         lam, phi : float, sequence of float or None
             The penalty on whole curves and the weight of roughness in it: fixed, a grid to
             search in full, or None for an automatic search.
-        cv : int or scikit-learn splitter, default 5
+        cv : int, scikit-learn splitter or list of (train, test) positions, default 5
         seed : int, default 0
             For the folds.
         standardize : bool, default True

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,9 @@ def formula_from_arrays(
     named = _named_curves(curves, "x")
     if not named:
         raise DataError("curves is empty. Give at least one curve variable.")
-    covariates = _covariates(exog)
+    prefix = "z" if any(re.fullmatch(r"x\d+", name) for name in named) else "x"
+    covariates = _covariates(exog, (f"{prefix}{k}" for k in itertools.count(1)))
+    covariates = {k: v for k, v in covariates.items() if k in reserved or not _is_all_ones(v)}
     response = str(endog.name) if isinstance(endog, pd.Series) and endog.name is not None else "y"
     while response in named or response in covariates:
         response += "_"
@@ -34,11 +38,7 @@ def formula_from_arrays(
         CurveFactor(Expression.of_column(name), getattr(given, "options", None) or TermOptions())
         for name, given in named.items()
     ]
-    scalars = [
-        name
-        for name, column in covariates.items()
-        if name not in reserved and not _is_all_ones(column)
-    ]
+    scalars = [name for name in covariates if name not in reserved]
     text = f"{response} ~ " + " + ".join([*(f"f({name})" for name in named), *scalars])
     formula = Formula(
         text,
@@ -69,7 +69,22 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
         if exog is None:
             return data
         data = {name: Table(data).require_curve(name) for name in needed}
-    return {**_bare(_named_curves(data, needed[0])), **_covariates(exog)}
+    return {**_bare(_named_curves(data, needed[0])), **_new_covariates(layout, exog)}
+
+
+def _new_covariates(layout: Layout, exog: Any) -> dict[str, Any]:
+    """An array's columns are the model's covariates in order, perhaps after a constant."""
+    if exog is None or isinstance(exog, (pd.DataFrame, Mapping)):
+        return _covariates(exog, iter([]))
+    names = list(dict.fromkeys(n for run in layout.coding.runs for n in run.factors))
+    columns = [exog] if isinstance(exog, pd.Series) else _columns(exog)
+    if len(columns) == len(names) + 1 and (
+        ones := [k for k, c in enumerate(columns) if _is_all_ones(c)]
+    ):
+        del columns[ones[0]]
+    if len(columns) != len(names):
+        raise DataError(f"exog has {len(columns)} columns, but the model's covariates are {names}.")
+    return dict(zip(names, columns, strict=True))
 
 
 def _is_one_curve(frame: pd.DataFrame) -> bool:
@@ -86,20 +101,23 @@ def _bare(named: dict[str, Any]) -> dict[str, Any]:
     return {k: v.data if isinstance(v, CurveWithOptions) else v for k, v in named.items()}
 
 
-def _covariates(exog: Any) -> dict[str, Any]:
-    """Columns by name. Those of an array are x1, x2, ..., as in statsmodels."""
+def _covariates(exog: Any, default_names: Iterator[str]) -> dict[str, Any]:
     if exog is None:
         return {}
     if isinstance(exog, pd.Series):
-        return {"x1" if exog.name is None else str(exog.name): exog}
+        return {next(default_names) if exog.name is None else str(exog.name): exog}
     if isinstance(exog, (pd.DataFrame, Mapping)):
         return {str(name): exog[name] for name in exog}
-    array = np.asarray(exog)
+    return {next(default_names): column for column in _columns(exog) if not _is_all_ones(column)}
+
+
+def _columns(exog: Any) -> list[Any]:
+    array = exog if isinstance(exog, np.ndarray) else np.array(exog, dtype=object)
     if array.ndim not in (1, 2):
         raise DataError(
             f"exog has shape {array.shape}. Give a row per sample and a column per covariate."
         )
-    return {f"x{k + 1}": column for k, column in enumerate(np.atleast_2d(array.T))}
+    return list(np.atleast_2d(array.T))
 
 
 def _is_all_ones(column: Any) -> bool:

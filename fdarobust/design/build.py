@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._numerics import median
-from fdarobust._typing import Floats, Ints
+from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.batch_check import batch_dependent_curves, batch_dependent_scalars
 from fdarobust.design.columns import as_numbers
 from fdarobust.design.expressions import Expression
@@ -29,7 +29,7 @@ def build(
     formula: Formula, table: Table, missing: str, weights: Any, subjects: Any
 ) -> tuple[Layout, Sample]:
     grids = _grids(formula)
-    rows, counts, subject_codes, n_dropped = _usable_rows(
+    rows, counts, subject_codes, kept = _usable_rows(
         formula, table, grids, missing, weights, subjects
     )
     y = _response(formula, rows)
@@ -69,9 +69,7 @@ def build(
         ),
     )
     predictors = Predictors(scalars, blocks, curves)
-    return layout, Sample(
-        rows.scalars.index, y, predictors, counts, subject_codes, n_dropped, n_filled
-    )
+    return layout, Sample(rows.scalars.index, y, predictors, counts, subject_codes, kept, n_filled)
 
 
 def _grids(formula: Formula) -> dict[str, tuple[Expression, Any]]:
@@ -93,7 +91,7 @@ def _usable_rows(
     missing: str,
     weights: Any,
     subjects: Any,
-) -> tuple[Rows, Floats, Ints | None, int]:
+) -> tuple[Rows, Floats, Ints | None, Bools]:
     if missing not in ("drop", "raise"):
         raise OptionError(
             f"missing={missing!r} is not known. {suggest(missing, ['drop', 'raise'])}"
@@ -128,14 +126,14 @@ def _usable_rows(
             f" {name!r} is missing in {mask.sum()} rows." for name, mask in gaps.items()
         )
         if weights is not None:
-            causes += f" The weights, which count repeats, add up to {counts[keep].sum():g}."
+            causes += f" The weights, where zero drops a row, count {np.nansum(counts):g} rows."
         raise DataError(
             f"Only {keep.sum()} of {len(keep)} rows can be used, "
             f"and a fit needs {FEWEST_ROWS}.{causes}"
         )
     rows = rows.take(keep)
     codes = None if subjects is None else pd.factorize(rows.scalars["subjects="])[0]
-    return rows, counts[keep], codes, int((~keep).sum())
+    return rows, counts[keep], codes, keep
 
 
 def _numeric(grid: Any) -> Floats | None:

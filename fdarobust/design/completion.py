@@ -13,6 +13,8 @@ from fdarobust.design.curves import Trace
 
 MOST_CURVES = 500
 MOST_COMPONENTS = 30
+MOST_TESTED = 40
+DOUBTS = (0.0, 1e-3, 0.03, 0.2, 0.6, 1.0)
 WILD_BEYOND = 3.0
 
 
@@ -26,24 +28,29 @@ class CurveModel:
 
     mean: Floats
     loadings: Floats
-    noise: float
+    noise: Floats
     reach: float
 
     def complete(self, steps: Floats, values: Floats) -> Floats:
         """The whole curve, from ``values`` at ascending, possibly fractional, grid ``steps``."""
         low = np.minimum(steps.astype(int), len(self.mean) - 2)
         share = steps - low
-        loadings = self.loadings[:, low] * (1 - share) + self.loadings[:, low + 1] * share
-        centred = values - self.mean[low] * (1 - share) - self.mean[low + 1] * share
+        loadings, mean, noise = (
+            each[..., low] * (1 - share) + each[..., low + 1] * share
+            for each in (self.loadings, self.mean, self.noise)
+        )
+        centred = values - mean
 
-        known = np.vstack([loadings, centred]) / self.noise
+        known = np.vstack([loadings, centred]) / noise
         if self.reach:
             link = np.exp(-np.diff(steps) / self.reach)
             known[:, 1:] = (known[:, 1:] - link * known[:, :-1]) / np.sqrt(1 - link**2)
         white, target = known[:-1], known[-1]
         scores = np.linalg.solve(white @ white.T + np.eye(len(white)), white @ target)
         curve = self.mean + scores @ self.loadings
-        return curve + self._bridge(steps, centred - scores @ loadings) if self.reach else curve
+        if self.reach:
+            curve += self.noise * self._bridge(steps, (centred - scores @ loadings) / noise)
+        return curve
 
     def _bridge(self, steps: Floats, remainder: Floats) -> Floats:
         """The remainder's conditional mean, which depends on the two nearest known points."""
@@ -72,30 +79,73 @@ def learn_from_gaps(values: Floats) -> CurveModel:
     filled = np.array(
         [np.interp(steps, steps[~g], row[~g]) for row, g in zip(given, gaps, strict=True)]
     )
-    model = _principal_model(filled)
-    for _ in range(2 + round(20 * gaps.mean()) if gaps.any() else 0):
+    doubt = _choose_doubt(given, filled)
+    model = _Components(filled).model(doubt)
+    for turn in range(2 + round(20 * gaps.mean()) if gaps.any() else 0):
         filled = given.copy()
         model.fill(filled)
-        model = _principal_model(filled)
+        doubt = _choose_doubt(given, filled) if turn == 0 else doubt
+        model = _Components(filled).model(doubt)
     return model
 
 
-def _principal_model(curves: Floats) -> CurveModel:
-    centre = median(curves)
-    unit = np.abs(curves - centre).max() or 1.0
-    centred = (curves - centre) / unit
-    centred *= _taming(np.linalg.norm(centred, axis=1))[:, None]
-    shift = centred.mean(axis=0)
-    scores, singular, axes = np.linalg.svd(centred - shift, full_matrices=False)
-    rank = max(1, min(MOST_COMPONENTS, len(curves) // 4, curves.shape[1] // 3))
-    remainder = (scores[:, rank:] * singular[rank:]) @ axes[rank:]
-    # The fitted components have absorbed part of what a new curve would leave over.
-    variance = np.mean(remainder**2) / (1 - rank / max(len(curves), 2)) ** 2
-    variance = max(variance, 1e-12 * singular[0] ** 2 / curves.size, 1e-200)
-    link = np.sum(remainder[:, 1:] * remainder[:, :-1]) / max(np.sum(remainder**2), 1e-200)
-    loadings = singular[:rank, None] * axes[:rank] / np.sqrt(len(curves))
-    reach = -1 / np.log(np.clip(link, 0.01, 0.999))
-    return CurveModel(centre + unit * shift, unit * loadings, unit * np.sqrt(variance), reach)
+def _choose_doubt(given: Floats, filled: Floats) -> float:
+    """By how well stretches hidden from some curves are filled from the others."""
+    n, m = given.shape
+    if n < 6 or m < 4:
+        return 0.5
+    tested = thin(n, min(n // 3, MOST_TESTED))
+    components, width = _Components(np.delete(filled, tested, axis=0)), max(m // 8, 1)
+    since = np.arange(m) - np.linspace(0, m - width, len(tested)).round()[:, None]
+    hidden = (since >= 0) & (since < width)
+    hidden &= ~(hidden | np.isnan(given[tested])).all(axis=1, keepdims=True)
+    errors = []
+    for doubt in DOUBTS:
+        trial = np.where(hidden, np.nan, given[tested])
+        components.model(doubt).fill(trial)
+        errors.append(np.nansum(np.abs(trial - given[tested]), axis=1))
+    typical = np.median(errors, axis=0)
+    return DOUBTS[int(np.argmin(np.array(errors) @ _taming(typical)))]
+
+
+class _Components:
+    """Of curves with unit variance at each point."""
+
+    def __init__(self, curves: Floats) -> None:
+        centre = median(curves)
+        centred = (curves - centre) / (size := np.abs(curves - centre).max() or 1.0)
+        centred *= _taming(np.linalg.norm(centred, axis=1))[:, None]
+        sd = centred.std(axis=0)
+        sd = np.maximum(sd, 1e-3 * (sd.max() or 1.0))
+        self.mean, self.unit = centre + size * centred.mean(axis=0), size * sd
+        standard = (centred - centred.mean(axis=0)) / sd / np.sqrt(len(curves))
+        rank = max(1, min(MOST_COMPONENTS, len(curves) // 4, curves.shape[1] // 3))
+        if standard.shape[1] < len(standard):
+            standard = np.linalg.qr(standard, mode="r")
+        scores = np.linalg.eigh(standard @ standard.T)[1][:, -rank:]
+        self.loadings = scores.T @ standard
+        # The components have absorbed part of what a new curve would leave over.
+        self.remainder = _moments(
+            (standard - scores @ self.loadings) / (1 - rank / max(len(curves), 2))
+        )
+
+    def model(self, doubt: float) -> CurveModel:
+        """``doubt`` is the share of the components' variance that is moved to the remainder."""
+        variance, neighbours = self.remainder + doubt * _moments(self.loadings)
+        variance = max(variance, 1e-12)
+        reach = -1 / np.log(np.clip(neighbours / variance, 0.01, 0.9999))
+        return CurveModel(
+            self.mean,
+            np.sqrt(1 - doubt) * self.loadings * self.unit,
+            self.unit * np.sqrt(variance),
+            reach,
+        )
+
+
+def _moments(root: Floats) -> Floats:
+    """The mean variance at a point, and the covariance of neighbours that goes with it."""
+    variance = np.sum(root**2) / root.shape[1]
+    return np.array([variance, variance - np.sum(np.diff(root) ** 2) / (2 * root.shape[1] - 2)])
 
 
 def _taming(sizes: Floats) -> Floats:
@@ -126,7 +176,12 @@ def learn_from_traces(traces: list[Trace], grid: Floats) -> CurveModel:
         if best is not None and score >= best[0]:
             break
         modes = unit * basis.evaluate(np.interp(grid, *to_unit))
-        best = score, CurveModel(centre + modes @ mean, (modes @ root).T, unit * noise, 0.0)
+        best = (
+            score,
+            CurveModel(
+                centre + modes @ mean, (modes @ root).T, np.full(len(grid), unit * noise), 0.0
+            ),
+        )
     assert best is not None
     return best[1]
 

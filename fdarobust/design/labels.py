@@ -29,7 +29,8 @@ _DAY_FORMATS = ("%d{0}%m{0}%Y", "%m{0}%d{0}%Y", "%d{0}%m{0}%y", "%m{0}%d{0}%y")
 def stem(label: object) -> str | None:
     """What a label has before its number or time: ``nir`` for ``nir_900``; None without one."""
     if not isinstance(label, str):
-        return "" if isinstance(label, (int, float, np.number, dt.date, dt.time)) else None
+        positions = (int, float, np.number, dt.date, dt.time, dt.timedelta, pd.Period)
+        return "" if isinstance(label, positions) else None
     match = _TIMED.fullmatch(label.strip()) or _NUMBERED.fullmatch(label.strip())
     return match["prefix"].rstrip(" _.:=@([") if match else None
 

@@ -32,14 +32,14 @@ class Predictors:
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows that are fitted. ``subjects`` holds codes from 0 up."""
+    """The rows that are fitted, which ``kept`` marks in the data. ``subjects`` holds codes."""
 
     index: pd.Index
     y: Floats
     predictors: Predictors
     weights: Floats
     subjects: Ints | None
-    n_dropped: int
+    kept: Bools
     n_filled: dict[str, int]
 
 

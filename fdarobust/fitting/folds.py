@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ class Folds:
         usable = train.any(axis=1) & test.any(axis=1)
         return Folds(train[usable], test[usable])
 
+    def only(self, rows: Bools) -> Folds:
+        """With no weight on the other rows."""
+        return Folds(self.train * rows, self.test * rows).take(np.arange(len(rows)))
+
     def pool(self, values: Floats) -> Floats:
         """From a value per fold and row to one per row; NaN for a row that no fold tests."""
         total = self.test.sum(axis=0)
@@ -51,44 +56,64 @@ class FoldPlan:
     def take(self, rows: Ints | Bools) -> FoldPlan:
         return FoldPlan(partial(self.folds.take, rows))
 
+    def only(self, rows: Bools) -> FoldPlan:
+        return FoldPlan(partial(self.folds.only, rows))
+
 
 def plan_folds(problem: Problem, sample: Sample, place: Ints, options: FitOptions) -> FoldPlan:
-    if hasattr(options.cv, "split"):
+    if not isinstance(options.cv, Integral):
         # Split now: a splitter with its own random state would answer differently later.
-        return FoldPlan(
-            partial(_splitter_folds(options.cv, sample, place).take, np.arange(len(problem)))
-        )
+        folds = _given_folds(options.cv, sample, place)
+        return FoldPlan(partial(folds.take, np.arange(len(problem))))
     return FoldPlan(
-        partial(random_folds, problem, options.cv, options.seed),
-        problem.clusters.max() + 1 >= options.cv,
+        partial(random_folds, problem, int(options.cv), options.seed), _units(problem) >= options.cv
+    )
+
+
+def _units(problem: Problem) -> float:
+    """How many rows or subjects there are to share out."""
+    distinct = problem.clusters.max() + 1
+    return (
+        max(distinct, problem.weights.sum())
+        if problem.subjects is None and distinct > 1
+        else distinct
     )
 
 
 def random_folds(problem: Problem, count: int, seed: int) -> Folds:
-    clusters = problem.clusters
-    if (available := clusters.max() + 1) < count:
-        kind = "distinct rows" if problem.subjects is None else "subjects"
+    if _units(problem) < count:
+        kind = "rows" if problem.subjects is None else "subjects"
         raise OptionError(
-            f"cv={count} needs at least {count} {kind}, and there are {available}. "
+            f"cv={count} needs at least {count} {kind}, and there are {_units(problem):g}. "
             "Lower cv, or add data."
         )
+    clusters = problem.clusters
+    available = clusters.max() + 1
+    count = min(count, available)  # copies of a row stay together
     require_memory(40 * count * len(problem), f"cv={count}", _REMEDY)
     fold_of = (np.random.default_rng(seed).permutation(available) % count)[clusters]
     test = (fold_of == np.arange(count)[:, None]) * problem.weights
     return Folds(problem.weights - test, test)
 
 
-def _splitter_folds(splitter: Any, sample: Sample, place: Ints) -> Folds:
-    """The splitter sees the sample's rows; ``place`` maps them to the problem's."""
-    arguments = np.zeros((len(place), 1)), sample.y, sample.subjects
+def _given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
+    """The splits are of the data's rows, dropped ones too; ``place`` maps the sample's onward."""
+    positions = np.where(sample.kept, np.cumsum(sample.kept) - 1, -1)
+    groups = None if sample.subjects is None else sample.subjects[positions]
+    arguments = np.zeros((len(positions), 1)), sample.y[positions], groups
+    is_splitter = hasattr(cv, "split")
     try:
-        require_memory(40 * splitter.get_n_splits(*arguments) * len(place), "This cv", _REMEDY)
-        splits = list(splitter.split(*arguments))
-    except (ValueError, TypeError) as error:
+        count = cv.get_n_splits(*arguments) if is_splitter else len(cv)
+        require_memory(40 * count * len(place), "This cv", _REMEDY)
+        splits = [
+            (positions[a], positions[b]) for a, b in (cv.split(*arguments) if is_splitter else cv)
+        ]
+    except (ValueError, TypeError, IndexError) as error:
         raise OptionError(
-            f"The cv splitter cannot split these rows: {error} A splitter that needs groups takes "
-            "them from the model's subjects=."
+            f"cv cannot split these {len(positions)} rows ({error}). A splitter that needs groups "
+            "takes them from the model's subjects=."
         ) from error
+    splits = [(train[train >= 0], test[test >= 0]) for train, test in splits]
     if not splits or not all(len(part) for split in splits for part in split):
         raise OptionError("The cv splitter gave an empty fold. Use fewer folds.")
     subjects = sample.subjects

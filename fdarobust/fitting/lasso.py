@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -89,36 +89,54 @@ class GroupLasso:
 
     @cached_property
     def _free_columns(self) -> tuple[Floats, Floats]:
-        """Orthogonal rows that span the unpenalised columns, and the map back to those."""
+        """Orthonormal rows that span the unpenalised columns, and the map back to those."""
         problem = self.problem
         parts = [*problem.scalars.T[:, :, None], *(problem.blocks[j] for j in self.free)]
         sizes = np.concatenate([[np.abs(part).max() or 1.0] * part.shape[1] for part in parts])
-        left, singular, right = linalg.svd(np.hstack(parts) / sizes, full_matrices=False)
-        rank, root = (singular > NULL_BELOW * singular[0]).sum(), np.sqrt(len(problem))
-        return root * left[:, :rank].T, root * right[:rank].T / singular[:rank] / sizes[:, None]
+        columns, share = np.hstack(parts) / sizes, problem.weights / problem.weights.sum()
+        _, singular, right = linalg.svd(columns * np.sqrt(share)[:, None], full_matrices=False)
+        rank = (singular > NULL_BELOW * singular[0]).sum()
+        back = right[:rank].T / singular[:rank]
+        return np.ascontiguousarray((columns @ back).T), back / sizes[:, None]
 
     @cached_property
-    def _grams(self) -> list[Floats]:
-        return [(block := self.problem.blocks[j]).T @ block for j in self.penalised]
+    def _adjustments(self) -> list[tuple[Floats, Floats]]:
+        """Each penalised block's regression on the free columns, and the Gram matrix of the rest.
+
+        The solver gets only the rest. It spans the same fits, and is far better conditioned.
+        """
+        free, share = self._free_columns[0], self.problem.weights / self.problem.weights.sum()
+        found = []
+        for j in self.penalised:
+            slopes = (free * share) @ (block := self.problem.blocks[j])
+            rest = (block - np.dot(free.T, slopes)) * np.sqrt(share)[:, None]
+            found.append((slopes, rest.T @ rest))
+        return found
 
     def _rotation(self, phi: float) -> list[Floats]:
         """Per group, the map from coefficients with a plain norm, strongest column first."""
         if phi not in self._rotations:
             self._rotations[phi] = []
-            for j, gram in zip(self.penalised, self._grams, strict=True):
+            for j, (_, gram) in zip(self.penalised, self._adjustments, strict=True):
                 shrink = 1 / np.sqrt(1 + phi * self.roughness[j])[:, None]
                 axes = np.linalg.eigh(shrink * gram * shrink.T)[1]
                 self._rotations[phi].append(shrink * axes[:, ::-1])
         return self._rotations[phi]
 
+    def _per_group(self, phi: float) -> Iterator[tuple[int, slice, Floats, Floats]]:
+        slopes = (each for each, _ in self._adjustments)
+        return zip(
+            self.penalised.tolist(), self.groups.slices, self._rotation(phi), slopes, strict=True
+        )
+
     def design(self, phi: float) -> Floats:
         free = self._free_columns[0]
         design = np.empty((len(free) + self.groups.sizes.sum(), len(self.problem)))
         design[: len(free)] = free
-        for j, rotation, part in zip(
-            self.penalised, self._rotation(phi), self.groups.slices, strict=True
-        ):
-            np.matmul(rotation.T, self.problem.blocks[j].T, out=design[len(free) :][part])
+        for j, part, rotation, slopes in self._per_group(phi):
+            columns = design[len(free) :][part]
+            np.matmul(rotation.T, self.problem.blocks[j].T, out=columns)
+            columns -= np.dot((slopes @ rotation).T, free)
         return design
 
     def batch(self, phis: Sequence[float], train: Floats, adaptive: Floats | None = None) -> Batch:
@@ -148,7 +166,8 @@ class GroupLasso:
             np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
         )  # fmt: skip
         dual = weights * solve_roughly(null, None, 1e-5, 100).point.dual[0]
-        return [dual @ self.problem.blocks[j] for j in self.penalised]
+        pairs = zip(self.penalised, self._adjustments, strict=True)
+        return [dual @ self.problem.blocks[j] - free @ dual @ slopes for j, (slopes, _) in pairs]
 
     def largest_lam(self, phi: float) -> float:
         """The ``lam`` above which no penalised curve is kept."""
@@ -216,14 +235,15 @@ class GroupLasso:
         )
 
     def _coefficients(self, coef: Floats, phi: float) -> Coefficients:
-        back = self._free_columns[1]
+        back, blocks = self._free_columns[1], {}
+        of_free, of_groups = coef[: back.shape[1]], coef[back.shape[1] :]
+        for j, part, rotation, slopes in self._per_group(phi):
+            blocks[j] = rotation @ of_groups[part]
+            of_free = of_free - slopes @ blocks[j]
         widths = [self.problem.scalars.shape[1], *(len(self.roughness[j]) for j in self.free)]
-        scalars, *free = np.split(back @ coef[: back.shape[1]], np.cumsum(widths)[:-1])
-        blocks = {j: c * self.problem.blocks[j].any() for j, c in zip(self.free, free, strict=True)}
-        for j, rotation, part in zip(
-            self.penalised, self._rotation(phi), self.groups.slices, strict=True
-        ):
-            blocks[j] = rotation @ coef[back.shape[1] :][part]
+        scalars, *free = np.split(back @ of_free, np.cumsum(widths)[:-1])
+        for j, block in zip(self.free.tolist(), free, strict=True):
+            blocks[j] = block * self.problem.blocks[j].any()
         return Coefficients(scalars, [blocks[j] for j in sorted(blocks)])
 
 

@@ -67,7 +67,9 @@ class FitOptions:
                 raise OptionError(f"{name}={value!r} is not known. {suggest(value, choices)}")
         object.__setattr__(self, "lam", _read_grid("lam", self.lam))
         object.__setattr__(self, "phi", _read_grid("phi", self.phi))
-        if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
+        if isinstance(self.cv, str) or not (
+            hasattr(self.cv, "split") or isinstance(self.cv, (list, tuple))
+        ):
             require_count("cv", self.cv, 2, " or a scikit-learn splitter")
         require_count("seed", self.seed, 0)
         if not isinstance(self.standardize, (bool, np.bool_)):

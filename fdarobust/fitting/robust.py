@@ -51,7 +51,8 @@ def settle(problem: Problem, flags: Flags, plan: FoldPlan, options: FitOptions) 
                 refit = reweight(refit.with_terms(np.union1d(refit.terms, added)), 2)
             refit = pruned = prune(refit, needed, evidence)
             if turn == 0 and (len(refit.terms) or eligible.any()):
-                refit = restart(refit, int(np.argmax(np.where(eligible, fit.nearness, 0))))
+                nearest = np.argsort(-np.where(eligible, fit.nearness, 0))[: min(3, eligible.sum())]
+                refit = restart(refit, np.sort(nearest))
             bar.update()
             if refit is pruned and np.array_equal(refit.terms, before.terms):
                 break
@@ -75,7 +76,9 @@ def settle_quantile(
         flags.scalar_outlyingness * centre.doubted[:, None],
     )
     blanked = doubts.blanked(problem)
-    selection = fit_penalised(blanked, plan, options, loss, COARSE)
+    sound = _most(problem, ~centre.doubted)
+    counted = replace(blanked, weights=problem.weights * sound)
+    selection = fit_penalised(counted, plan.only(sound), options, loss, COARSE)
     wanted = selection.fit.coefficients.kept.copy()
     wanted[centre.terms] |= selection.fit.nearness[centre.terms] > SECOND_LOOK_ABOVE
 
@@ -86,11 +89,13 @@ def settle_quantile(
     )
     refit = prune(refit, evidence_needed(problem), evidence)
 
-    rows = ~(any_in_row(doubts.terms[:, refit.terms]) | any_in_row(doubts.scalars))
-    source = problem
-    if problem.weights[rows].sum() < problem.weights.sum() / 2:
-        source, rows = blanked, np.ones_like(rows)
-    blocks = [block * (j in refit.terms) for j, block in enumerate(source.blocks)]
-    chosen = replace(source, blocks=blocks).take(rows)
+    rows = _most(problem, ~(any_in_row(doubts.terms[:, refit.terms]) | any_in_row(doubts.scalars)))
+    blocks = [block * (j in refit.terms) for j, block in enumerate(blanked.blocks)]
+    chosen = replace(blanked, blocks=blocks).take(rows)
     final = fit_penalised(chosen, plan.take(rows), automatic(options), loss, THOROUGH)
     return Settled(selection, refit, evidence), final, rows
+
+
+def _most(problem: Problem, rows: Bools) -> Bools:
+    """These rows if they are half of the sample; otherwise all, with their doubted values blank."""
+    return rows | (problem.weights @ rows < problem.weights.sum() / 2)

@@ -15,7 +15,6 @@ from fdarobust.fitting.criteria import Criterion
 from fdarobust.fitting.lasso import GroupLasso
 from fdarobust.solver import Iterate
 
-SMALLEST_LAM = 1e-9
 OUT_OF_RACE_TOL = 2e-2
 # All values of phi share each pass while their designs fit in the processor's cache.
 BATCH_CELLS = 2**18
@@ -23,18 +22,19 @@ BATCH_CELLS = 2**18
 
 @dataclass(frozen=True)
 class Effort:
-    """How finely an automatic search looks, and for how many decades past its best ``lam``."""
+    """How far and finely an automatic search looks, and how many decades past its best ``lam``."""
 
-    per_decade: float
+    decades: int
+    per_decade: int
     n_phi: int
     patience: float
     looseness: float
     widens: bool
 
 
-THOROUGH = Effort(per_decade=5, n_phi=5, patience=2, looseness=1, widens=True)
+THOROUGH = Effort(decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, widens=True)
 # Enough where a refit follows, and only the set of curves is passed on.
-COARSE = Effort(per_decade=2, n_phi=2, patience=1.5, looseness=10, widens=False)
+COARSE = Effort(decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, widens=False)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Path:
         if len(self.cells) < 3:
             return False
         before, latest = self.cells[-2][2], self.cells[-1][2]
-        return min(latest, latest + 2 * (latest - before)) > to_beat
+        return latest > to_beat and (latest >= before or 3 * latest - 2 * before > to_beat)
 
     def has_turned(self, patience: float) -> bool:
         lam, _, score, *_ = self.cells[-1]
@@ -85,8 +85,11 @@ def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
     options = lasso.options
     phis = list(phi_grid(lasso, effort.n_phi) if options.phi is None else options.phi)
     if options.lam is None:
-        count = round(-np.log10(SMALLEST_LAM) * effort.per_decade)
-        lams = 1.01 * lasso.largest_lam(phis[0]) * np.geomspace(1, SMALLEST_LAM, count + 1)
+        lams = (
+            1.01
+            * lasso.largest_lam(phis[0])
+            * np.logspace(0, -effort.decades, effort.decades * effort.per_decade + 1)
+        )
     else:
         lams = options.lam[::-1]
     if not len(lasso.penalised):

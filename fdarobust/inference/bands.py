@@ -13,11 +13,13 @@ from scipy import special
 
 from fdarobust._typing import Floats
 from fdarobust.fitting.estimate import Estimate
-from fdarobust.fitting.refit import Refit
 from fdarobust.fitting.ridge import Posterior
 
-# The cautious prior allows a further part as large as the estimate, with about this smoothness.
-UNSEEN_PHI = 1e-5
+# REML's prior rules out whatever the curves cannot show, so a further function of this smoothness
+# is allowed for: a share of it where the curves vary, and all of it where they hardly do.
+FURTHER_PHI = 1e-5
+SEEN_SHARE = 0.03
+HARDLY = 0.01
 DRAWS = 4000
 
 
@@ -34,7 +36,7 @@ class Uncertainty:
 
     def half_width(self, root: Floats, alpha: float, simultaneous: bool) -> Floats:
         """For the errors ``root @ z`` at the points of a grid, with ``z`` standard normal."""
-        sd = np.linalg.norm(root, axis=1)
+        sd = np.hypot.reduce(root, axis=1)
         if not simultaneous:
             return self.critical(alpha) * sd
         rng = np.random.default_rng(0)
@@ -56,13 +58,20 @@ def measure_uncertainty(
     regression = refit.regression
     fitted = Posterior(regression, refit.prior.variances)
     variance = fitted.misfit() / regression.freedom
-    posterior = Posterior(regression, _cautious_variances(refit, coefficients.blocks, variance))
+    allowed = [_allowance(refit.problem.roughness[j], coefficients.blocks[j]) for j in refit.terms]
+    further = np.minimum(SEEN_SHARE * np.concatenate([[], *allowed]) / variance, 1e9)
+    posterior = Posterior(regression, refit.prior.variances + further)
     covariance, mean = posterior.covariance(), posterior.coef()
 
     offset = np.concatenate([mean[:0], *(coefficients.blocks[j] for j in refit.terms)]) - mean
     roots: list[Floats | None] = [None] * len(coefficients.blocks)
-    for j, part in zip(refit.terms, refit.prior.groups.slices, strict=True):
-        roots[j] = np.column_stack([np.sqrt(variance) * covariance.root_of(part), offset[part]])
+    of_unseen = [of_scalars[:, :0]]
+    for j, part, allowance in zip(refit.terms, refit.prior.groups.slices, allowed, strict=True):
+        unseen = _unseen(regression.compressed[:, part], allowance, variance)
+        roots[j] = np.column_stack(
+            [np.sqrt(variance) * covariance.root_of(part), unseen, offset[part]]
+        )
+        of_unseen.append(of_blocks[j] @ unseen)
     of_columns = np.hstack([of_scalars[:, :0], *(of_blocks[j] for j in refit.terms)])
     shifts = (
         of_scalars @ (coefficients.scalars - regression.scalar_coefficients(mean))
@@ -73,13 +82,18 @@ def measure_uncertainty(
         variance * covariance.variance(of_scalars / size, of_columns / size)
     )
     freedom = max(regression.freedom - fitted.freedom().sum(), 2.0)
-    return Uncertainty(roots, np.hypot(spreads, shifts), float(freedom))
+    errors = np.hypot.reduce(np.column_stack([spreads, shifts, *of_unseen]), axis=1)
+    return Uncertainty(roots, errors, float(freedom))
 
 
-def _cautious_variances(refit: Refit, blocks: list[Floats], error_variance: float) -> Floats:
-    """REML's prior alone would rule out whatever the curves cannot show."""
-    variances = refit.prior.variances
-    for j, part in zip(refit.terms, refit.prior.groups.slices, strict=True):
-        shape = 1 / (1 + UNSEEN_PHI * refit.problem.roughness[j])
-        variances[part] += min(blocks[j] @ blocks[j] / error_variance, 1e10) * shape / shape.sum()
-    return variances
+def _allowance(roughness: Floats, coef: Floats) -> Floats:
+    """Variances by mode of a further, fairly smooth function as large as the estimate."""
+    shape = 1 / (1 + FURTHER_PHI * roughness)
+    return coef @ coef * shape / shape.sum()
+
+
+def _unseen(columns: Floats, allowance: Floats, error_variance: float) -> Floats:
+    """A root of the allowance's part along directions in which the curves hardly vary."""
+    strength, axes = np.linalg.eigh(columns.T @ columns)
+    gain = max(allowance.max() / error_variance, 1 / (HARDLY**2 * strength[-1] + 1e-300))
+    return (axes / (1 + gain * np.maximum(strength, 0))) @ axes.T * np.sqrt(allowance)

@@ -51,6 +51,13 @@ def calibrate(estimate: Estimate, signed: bool) -> Calibration:
         scores[tested] if signed else np.abs(scores[tested]),
         estimate.problem.weights[tested],
     )
+    # The residuals are held out from the fit but not from its tuning: two numbers a curve.
+    tuned = (
+        min(1 + 2 * estimate.coefficients.kept.sum(), len(scores) / 4)
+        if estimate.leverage_matters
+        else 0
+    )
+    scores = scores * np.sqrt(1 + 2 * tuned / max(len(scores), 1))
     order = np.argsort(scores)
     ranks = np.cumsum(counts[order]) / counts.sum() * len(scores) / (len(scores) + 1)
     kept = np.unique(

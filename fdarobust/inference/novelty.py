@@ -26,13 +26,12 @@ class Fence:
 def build_fences(estimate: Estimate) -> dict[int, Fence]:
     """A fence for each curve variable in use, well outside the curves that the fit believed."""
     flags, believed = estimate.flags, (estimate.weights > 0) & ~estimate.doubted
-    fences = {}
+    # A screen learnt on few curves finds new ones more outlying than its own.
+    least, fences = LEAST_LIMIT * (1 + 20 / believed.size), {}
     for j in np.flatnonzero(estimate.coefficients.kept):
         source, farthest = (
             estimate.problem.source_of[j],
             flags.term_outlyingness[believed, j].max(initial=0),
         )
-        fences[int(source)] = Fence(
-            flags.screens[source], max(LEAST_LIMIT, MARGIN * float(farthest))
-        )
+        fences[int(source)] = Fence(flags.screens[source], max(least, MARGIN * float(farthest)))
     return fences

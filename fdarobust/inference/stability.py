@@ -42,7 +42,7 @@ def resample_selection(
     from joblib import Parallel, delayed
 
     selection = estimate.selection
-    used = estimate.weights > 0
+    used = (estimate.weights > 0) & (selection.lasso.problem.weights > 0)
     problem = replace(selection.lasso.problem, curves=[]).take(used)
     lasso = GroupLasso(
         problem, selection.lasso.loss, selection.lasso.options, selection.lasso.adaptive

@@ -112,7 +112,7 @@ class LiveFit:
             nobs=len(sample.y),
             total_weight=float(sample.weights.sum()),
             n_subjects=None if sample.subjects is None else int(sample.subjects.max()) + 1,
-            n_dropped=sample.n_dropped,
+            n_dropped=int((~sample.kept).sum()),
             n_filled=sample.n_filled,
             units=problem.units,
             coefficients=estimate.coefficients,

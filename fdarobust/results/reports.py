@@ -35,8 +35,10 @@ def reasons(outcome: Outcome) -> list[str]:
     """Why each curve stayed or left, in a few words."""
     found = []
     for j, step in enumerate(dropped_at(outcome)):
-        if outcome.penalty_weights[j] == 0:
-            found.append("constant" if step else "select=False")
+        if step == "lasso" and not outcome.nearness[j] > 0:
+            found.append("lasso: no pull at all")
+        elif outcome.penalty_weights[j] == 0:
+            found.append("select=False")
         elif step == "lasso":
             found.append(f"lasso: pull {np.floor(100 * outcome.nearness[j]):.0f}% of lam")
         elif outcome.evidence is None:

@@ -13,6 +13,7 @@ import pandas as pd
 from fdarobust._resources import one_blas_thread, progress_bar
 from fdarobust._typing import Floats
 from fdarobust.design.basis import trapezoid_weights
+from fdarobust.design.options import f
 from fdarobust.fitting.options import Control, require_count
 from fdarobust.model import FunctionalLinearModel
 from fdarobust.results.results import FunctionalLinearResults
@@ -28,6 +29,7 @@ def run_study(
     *,
     runs: int = 50,
     n_test: int = 1000,
+    n_basis: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -44,6 +46,8 @@ def run_study(
         principal components tests best.
     runs, n_test : int
         Samples per scenario, and test rows per sample.
+    n_basis : int, optional
+        For every curve; by default the model chooses.
     seed : int, default 0
         A sample depends on this, the scenario's name and the run, and on nothing else.
     n_jobs : int, optional
@@ -66,7 +70,7 @@ def run_study(
         methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
     )
     tasks = [
-        delayed(_one_run)(name, dict(scenario), settings, run, n_test, seed)
+        delayed(_one_run)(name, dict(scenario), settings, run, n_test, n_basis, seed)
         for name, scenario in scenarios.items()
         for run in range(runs)
     ]
@@ -78,6 +82,11 @@ def run_study(
     return pd.DataFrame(rows)
 
 
+def model_of(sample: Simulated, n_basis: int | None = None) -> FunctionalLinearModel:
+    terms = {name: f(x, grid=sample.grid, n_basis=n_basis) for name, x in sample.curves.items()}
+    return FunctionalLinearModel(sample.y, terms)
+
+
 @one_blas_thread()
 def _one_run(
     name: str,
@@ -85,13 +94,14 @@ def _one_run(
     methods: Mapping[str, Any],
     run: int,
     n_test: int,
+    n_basis: int | None,
     seed: int,
 ) -> list[dict[str, Any]]:
     key = [seed, zlib.crc32(name.encode()), run]
     train = simulate(**scenario, seed=[*key, 0])
     clean: dict[str, Any] = scenario | {"n": n_test, "damage": ()}
     test = simulate(**clean, seed=[*key, 1])
-    model = FunctionalLinearModel.from_formula(train.formula, train.data)
+    model = model_of(train, n_basis)
     rows = []
     for label, settings in methods.items():
         start = time.perf_counter()

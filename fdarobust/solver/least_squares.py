@@ -6,6 +6,7 @@ The matrix is ``X W X'`` plus, for each group, ``ridge * (I - axis axis')``.
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dposv, dpotrs
 
@@ -19,6 +20,8 @@ FEW_COLUMNS = 64
 LIGHT = 0.25
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
 DAMPING = 1e-13
+# A Cholesky pivot this small beside its diagonal has too few digits left for a proof.
+LOST_PIVOT = 1e-11
 AXIS_DAMPING = 1e-5
 
 
@@ -34,29 +37,41 @@ def newton_step(
     """The steps of the coefficients, the residuals and the dual, by the smaller of two systems.
 
     ``surplus`` is the loss's slope less the dual. Near the optimum it explains nearly all of
-    ``descent``, and the n-by-n form keeps its digits only by taking that part as a response.
+    ``descent``, and the careful forms keep their digits only by taking that part as a response.
     """
     n_columns, n_rows = batch.designs[0].columns.shape
     designs = [batch.designs[which] for which in batch.design_of.tolist()]
     root = np.sqrt(batch.weights * weight)
     step = np.empty_like(descent)
-    if n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS):
-        rest, response = descent - batch.correlate(surplus), root * surplus / weight
-        for b, design in enumerate(designs):
-            step[b], response[b, root[b] > 0] = _by_rows(
-                batch, design.columns, root[b], ridge[b], axis[b], rest[b], response[b]
-            )
-        return step, -batch.predict(step), response * weight / np.where(root > 0, root, 1)
+    careful = np.full(
+        len(batch), n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS)
+    )
+    solve = _by_rows if careful[0] else _by_rotations
     stride = max(1, CACHE_CELLS // n_columns**2)
-    for start in range(0, len(batch), stride):
+    for start in range(0, 0 if careful[0] else len(batch), stride):
         at = slice(start, start + stride)
         matrices = _penalty_matrices(batch, ridge[at], axis[at])
         for matrix, design, row_root in zip(matrices, designs[at], root[at], strict=True):
             _add_data(matrix, design, row_root, exact)
         _damp(matrices.reshape(len(matrices), -1)[:, :: n_columns + 1], batch.n_free)
-        step[at] = [_solve(m.T, rhs)[1] for m, rhs in zip(matrices, descent[at], strict=True)]
-    move = -batch.predict(step)
-    return step, move, surplus + weight * move
+        for b, matrix in enumerate(matrices, start):
+            factor, step[b] = _solve(matrix.T, descent[b])
+            careful[b] = exact and (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
+    if not careful.any():
+        move = -batch.predict(step)
+        return step, move, surplus + weight * move
+
+    rest, response = descent - batch.correlate(surplus), root * surplus / weight
+    for b in np.flatnonzero(careful).tolist():
+        step[b], response[b, root[b] > 0] = solve(
+            batch, designs[b].columns, root[b], ridge[b], axis[b], rest[b], response[b]
+        )
+    move, by_response = -batch.predict(step), careful[:, None] & (root > 0)
+    return (
+        step,
+        move,
+        np.divide(response * weight, root, out=surplus + weight * move, where=by_response),
+    )
 
 
 def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
@@ -130,6 +145,26 @@ def _by_rows(
     free_step = _solve(schur, rest[:n_free] + free @ first)[1]
     left = first - solved_free @ free_step
     return np.concatenate([free_step, unpenalise(target + penalised @ left) * shrink]), left
+
+
+def _by_rotations(
+    batch: Batch,
+    design: Floats,
+    root: Floats,
+    ridge: Floats,
+    axis: Floats,
+    rest: Floats,
+    response: Floats,
+) -> tuple[Floats, Floats]:
+    """The same as `_by_rows`, by QR, for columns too collinear to be squared."""
+    rows, free = np.flatnonzero(root), batch.n_free
+    weighted = (design[:, rows] * root[rows]).T
+    penalty = _penalty_matrices(batch, ridge[None], axis[None])[0]
+    penalty[range(free), range(free)] = DAMPING**1.5 * np.sum(weighted[:, :free] ** 2)
+    axes, triangle = linalg.qr(np.vstack([weighted, linalg.cholesky(penalty)]), mode="economic")
+    axes = axes[: len(rows)]
+    reduced = response[rows] @ axes + linalg.solve_triangular(triangle, rest, trans="T")
+    return linalg.solve_triangular(triangle, reduced), response[rows] - axes @ reduced
 
 
 def _damp(diagonals: Floats, n_free: int) -> None:

@@ -1,0 +1,126 @@
+"""A quick subset of benchmarks/accuracy.py, and the default's behaviour on single samples."""
+
+import numpy as np
+import pytest
+from helpers import model
+
+import fdarobust as fr
+from fdarobust.simulation import run_study, simulate
+
+TEN = {"n": 200, "n_curves": 10, "betas": 3}
+FORTY = {"n": 100, "share": 0.4}
+ROUGH = {"n": 100, "curves": "rough", "noise": 0.5}
+SCENARIOS = {
+    "clean": TEN,
+    "responses": TEN | {"damage": "response"},
+    "peak, correlated": TEN | {"damage": "peak", "shared": 0.3},
+    "ordinary": TEN | {"damage": "ordinary"},
+    "every predictor": TEN | {"damage": "asymmetric", "damaged_curves": 10},
+    "40% responses": FORTY | {"damage": "response"},
+    "40% curves": FORTY | {"damage": "symmetric"},
+    "many": {"n": 150, "n_curves": 40, "betas": 3},
+    **{f"rough {kind}": ROUGH | {"damage": kind} for kind in ("ordinary", "shift", "flat", "swap")},
+}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_near_the_oracle(name):
+    study = run_study({name: SCENARIOS[name]}, ["robust", "oracle"], runs=6, n_test=300)
+    ours, errors = (
+        study[study["method"] == "robust"],
+        study.groupby("method")["excess_error"].mean(),
+    )
+    assert ours["exact_set"].sum() >= 5
+    assert errors["robust"] < 2 * errors["oracle"]
+    assert ours["set_aside"].mean() <= 0.02
+    if "damage" in SCENARIOS[name] and not name.startswith("rough"):
+        assert ours["detected"].mean() >= 0.95
+
+
+def test_beats_lad_under_heavy_tails():
+    study = run_study({"t2": TEN | {"errors": "t2"}}, ["robust", "lad"], runs=5, n_test=300)
+    errors = study.groupby("method")["excess_error"].median()
+    assert errors["robust"] < errors["lad"]
+
+
+def test_selects_nothing_from_noise():
+    assert (
+        run_study({"null": TEN | {"betas": 0}}, ["robust"], runs=10, n_test=5)["false"].sum() == 0
+    )
+
+
+def test_verdicts():
+    sample, z = (
+        simulate(120, 2, curves="rough", noise=0.5),
+        np.random.default_rng(0).normal(size=120),
+    )
+    y, x = sample.y + 2 * z, sample.curves["x1"]
+    y[0] += 50
+    x[1, 10:15] += 3
+    y[2] += 4 * sample.signal[2]
+    x[2] *= 5
+    z[3] = 400
+    results = model("y ~ f(x1) + f(x2) + z", sample.data | {"y": y, "z": z}).fit()
+    report = results.outlier_report()
+    assert list(report["verdict"][:4]) == [
+        "bad response",
+        "bad curve",
+        "unusual curve",
+        "bad covariate",
+    ]
+    assert list(np.flatnonzero(report["outlier"])) == [0, 1, 3]
+    assert list(report["predictor"][:4]) == ["", "x1", "x1", "z"]
+    assert [report["start"][1], report["end"][1]] == list(sample.grid[[10, 14]])
+    assert results.params["z"] == pytest.approx(2, abs=0.15)
+    assert (results.robust_weights == 0).equals(report["outlier"].rename(None))
+
+
+def test_a_bad_curve_in_most_rows():
+    design = {"n_curves": 8, "betas": 8, "noise": 1.0}
+    sample, test = (
+        simulate(400, **design, damage="asymmetric", damaged_curves=8),
+        simulate(300, **design, seed=1),
+    )
+    results = model(sample.formula, sample.data).fit()
+    assert sample.damaged.mean() > 0.7
+    assert results.selected == sample.active
+    assert np.mean((results.predict(test.data) - test.signal) ** 2) < 0.5
+
+
+def test_shared_errors_within_subjects_do_not_select_noise():
+    false = 0
+    for seed in range(5):
+        sample, rng = simulate(30, 4, curves="rough", seed=seed), np.random.default_rng(seed)
+        visits = np.arange(30).repeat(8)
+        curves = {
+            name: x[visits] + rng.normal(0, 0.01, (240, 50)) for name, x in sample.curves.items()
+        }
+        built = fr.FunctionalLinearModel(
+            sample.y[visits] + rng.normal(0, 0.3, 240), curves, subjects=visits
+        )
+        false += built.fit().selected != ["x1"]
+    assert false <= 1
+
+
+@pytest.mark.parametrize("method", ["robust", "lad"])
+def test_a_forced_curve_stays(sample, method):
+    built = model("y ~ f(x1) + f(x2, select=False)", sample.data)
+    assert built.fit(method).selected == ["x1", "x2"]
+    assert built.fit(method, lam=1e6).selected == ["x2"]
+
+
+def test_default_quantile_keeps_the_tail_and_drops_bad_curves():
+    train, test = simulate(600, 3, damage="peak", seed=1), simulate(4000, 3, seed=2)
+    y, new_y = (
+        s.signal + (s.y - s.signal) * np.maximum(1 + 3 * s.curves["x2"].mean(axis=1), 0.1)
+        for s in (train, test)
+    )
+    y[np.flatnonzero(~train.damaged)[:3]] += 60
+    results = fr.FunctionalLinearModel(y, train.curves).fit(quantile=0.9)
+    report = results.outlier_report()
+    assert results.selected == ["x1", "x2"]
+    assert report["outlier"][train.damaged].all()
+    assert report["curve_flagged"][report["outlier"]].all()
+    fitted = results.predict(test.curves).to_numpy()
+    for third in np.array_split((new_y <= fitted)[np.argsort(fitted)], 3):
+        assert third.mean() == pytest.approx(0.9, abs=0.04)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from helpers import model
+
+import fdarobust as fr
+from fdarobust.exceptions import ExtrapolationWarning, NotAvailableError, SmallSampleWarning
+from fdarobust.simulation import simulate
+
+ROUGH = {"curves": "rough", "noise": 1.0}
+
+
+def holds(frame, values):
+    return (frame.iloc[:, -2].to_numpy() <= values) & (values <= frame.iloc[:, -1].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("method", "damage"), [("robust", ()), ("robust", "response"), ("robust", "peak"), ("lad", ())]
+)
+def test_coverage(method, damage):
+    found, test = [], simulate(500, **ROUGH, seed=99)
+    for seed in range(10):
+        train = simulate(150, **ROUGH, damage=damage, seed=seed)
+        results = model(train.formula, train.data).fit(method)
+        frame, band = results.get_prediction(test.data).summary_frame(0.1), results.conf_band("x1")
+        wide, beta = results.conf_band("x1", simultaneous=True), train.betas["x1"]
+        width = np.mean(frame["obs_ci_upper"] - frame["obs_ci_lower"])
+        found.append(
+            [holds(frame, test.y).mean(), width, holds(band, beta).mean(), holds(wide, beta).all()]
+        )
+        assert (wide["upper"] > band["upper"]).all()
+        assert np.median(band["upper"] - band["lower"]) < 3
+    prediction, width, pointwise, simultaneous = np.mean(found, axis=0)
+    assert 0.87 <= prediction <= 0.95
+    assert width < 1.2 * 2 * 1.645
+    assert min(pointwise, simultaneous) >= 0.9
+
+
+def test_band_does_not_pretend_where_the_curves_are_silent():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 60)
+    curves = rng.normal(size=(300, 2)) @ np.array([np.ones(60), np.cos(np.pi * grid)])
+    beta = 1 + np.cos(4 * np.pi * grid)
+    y = np.trapezoid(curves * beta, grid) + rng.normal(0, 0.05, 300)
+    assert holds(fr.FunctionalLinearModel(y, curves).fit().conf_band("x"), beta).all()
+
+
+def test_scalar_intervals_without_curves_are_those_of_least_squares(sample):
+    z = np.random.default_rng(0).normal(5, 2, 60)
+    results = model("y ~ f(x2) + z", sample.data | {"z": z}).fit("classical", lam=1e9, phi=0)
+    np.testing.assert_allclose(
+        results.conf_int(0.1), sm.OLS(sample.y, sm.add_constant(z)).fit().conf_int(0.1), rtol=1e-5
+    )
+
+
+def test_interval_around_a_quantile_is_lopsided():
+    train, test = simulate(400, seed=1), simulate(2000, seed=2)
+    frame = (
+        model(train.formula, train.data)
+        .fit("lad", quantile=0.9)
+        .get_prediction(test.data)
+        .summary_frame(0.1)
+    )
+    assert np.mean(test.y < frame["obs_ci_lower"]) == pytest.approx(0.05, abs=0.03)
+    assert np.mean(test.y > frame["obs_ci_upper"]) == pytest.approx(0.05, abs=0.03)
+
+
+def test_what_cannot_be_given_says_why(sample):
+    results = model(sample.formula, sample.data).fit()
+    with pytest.raises(NotAvailableError, match="'x2' was dropped.*conditional"):
+        results.conf_band("x2")
+    with pytest.warns(SmallSampleWarning, match="too few"):
+        assert np.isinf(
+            results.get_prediction(sample.data).summary_frame(0.001)["obs_ci_upper"]
+        ).all()
+
+
+@pytest.mark.parametrize("method", ["robust", "lad"])
+def test_far_curves_warn(sample, method):
+    results = fr.FunctionalLinearModel(sample.y, sample.curves).fit(method)
+    new = simulate(200, curves="rough", n_points=20, seed=5).curves
+    results.predict(new)
+    new["x1"][3, 5:9] += 2
+    with pytest.warns(ExtrapolationWarning, match=r"1 of the new curves of 'x1'.*\[3\]"):
+        results.predict(new)
