@@ -20,6 +20,8 @@ from fdarobust.fitting.ridge import Posterior
 FURTHER_PHI = 1e-5
 SEEN_SHARE = 0.03
 HARDLY = 0.01
+# However small the estimate, the allowance has room for an effect of this signal-to-noise ratio.
+DETECTABLE = 10.0
 DRAWS = 4000
 
 
@@ -59,8 +61,12 @@ def measure_uncertainty(
     fitted = Posterior(regression, refit.prior.variances)
     variance = fitted.misfit() / regression.freedom
     allowed = [_allowance(refit.problem.roughness[j], coefficients.blocks[j]) for j in refit.terms]
-    further = np.minimum(SEEN_SHARE * np.concatenate([[], *allowed]) / variance, 1e9)
-    posterior = Posterior(regression, refit.prior.variances + further)
+    further = [np.zeros(0)]
+    for j, part, allowance in zip(refit.terms, refit.prior.groups.slices, allowed, strict=True):
+        shape = _allowance(refit.problem.roughness[j], np.ones(1))
+        faintest = DETECTABLE / max(np.sum(regression.compressed[:, part] ** 2 @ shape), 1e-9)
+        further.append(np.clip(SEEN_SHARE * allowance / variance, faintest * shape, 1e9))
+    posterior = Posterior(regression, refit.prior.variances + np.concatenate(further))
     covariance, mean = posterior.covariance(), posterior.coef()
 
     offset = np.concatenate([mean[:0], *(coefficients.blocks[j] for j in refit.terms)]) - mean

@@ -119,7 +119,7 @@ class LiveFit:
             kept_by_lasso=fit.coefficients.kept,
             nearness=fit.nearness,
             penalty_weights=problem.penalty_weights * selection.lasso.adaptive,
-            evidence=estimate.evidence,
+            evidence=None if estimate.evidence is None else np.maximum(estimate.evidence, 0),
             evidence_needed=evidence_needed(problem),
             search=selection.search,
         )

@@ -45,10 +45,11 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
     flagged = estimate.flags.terms[fit.place]
     order = np.lexsort((-flagged.sum(axis=0), ~estimate.coefficients.kept))
     shown = list({layout.terms[j].source: flagged[:, j] for j in order}.items())[:MOST_PANELS]
+    used = {layout.terms[j].source for j in np.flatnonzero(estimate.coefficients.kept)}
     figure, (*axes, last) = panels(len(shown) + 1)
     for panel, (name, marked) in zip(axes, shown, strict=True):
         source, curves = layout.sources[name], fit.sample.predictors.curves[name]
-        bad = marked & (report["verdict"] == "bad curve").to_numpy()
+        bad = marked & (report["verdict"] == "bad curve").to_numpy() & (name in used)
         handles = {}
         for kind, mask in (
             ("ordinary", ~marked),
@@ -77,6 +78,7 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
         last.axhline(limit, color=GREY, linestyle=":")
     if report["outlyingness"].max() > 10 * FLAG_ABOVE:
         last.set_xscale("symlog", linthresh=FLAG_ABOVE)
+        last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     last.set(xlabel="Curve outlyingness (robust sd)", title="Residual against outlyingness")
     return figure
 

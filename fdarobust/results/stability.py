@@ -11,7 +11,7 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_SHOWN = 25
+FEWEST_SHOWN, MOST_SHOWN = 8, 25
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +94,8 @@ class Stability:
         """
         from fdarobust.results.drawing import BLUE, GREY, panels, plain
 
-        top = self.frequencies.sort_values(ascending=False, kind="stable").iloc[:MOST_SHOWN]
+        top = self.frequencies.sort_values(ascending=False, kind="stable")
+        top = top.iloc[: np.clip((top > 0).sum(), FEWEST_SHOWN, MOST_SHOWN)]
         labels, places = [plain(name) for name in top.index], np.arange(len(top))
         figure, (bars, links) = panels(2, size=(4.8, max(3.3, 1.2 + 0.17 * len(top))))
         bars.barh(places, top, color=[BLUE if share >= self.threshold else GREY for share in top])

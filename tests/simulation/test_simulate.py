@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,3 +53,14 @@ def test_study_is_tidy_and_independent_of_workers():
     )
     pd.testing.assert_frame_equal(serial, parallel)
     assert len(serial.drop_duplicates(["scenario", "run", "method"])) == len(serial) == 8
+
+
+def test_one_command_makes_the_figures(tmp_path):
+    sizes = ["--n", "30", "--n-points", "20", "--runs", "1", "--n-basis", "6", "--jobs", "1"]
+    subprocess.run(
+        [sys.executable, "-m", "fdarobust.simulation", "--out", tmp_path, *sizes], check=True
+    )
+    assert len(list(tmp_path.glob("*.png"))) == 6
+    runs = pd.read_csv(tmp_path / "runs.csv")
+    assert set(runs["case"]) == {"clean", "i", "ii", "iii"}
+    assert set(runs["method"]) == {"classical", "lad", "robust"}
