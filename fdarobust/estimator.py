@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdarobust._typing import Floats
 from fdarobust.design.columns import is_scikit_fda
-from fdarobust.design.labels import read_axis
+from fdarobust.design.labels import stem
 from fdarobust.design.options import f
-from fdarobust.exceptions import DataError, OptionError
+from fdarobust.exceptions import OptionError
+from fdarobust.fitting.options import require_count
 from fdarobust.model import FunctionalLinearModel
 
 
@@ -22,7 +24,7 @@ class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """`FunctionalLinearModel` for pipelines, grid searches and cross-validation.
 
     ``X`` is a matrix with a curve in each row, or a scikit-fda object. A DataFrame's column labels
-    are the grid if they read as positions.
+    are the grid, unless most of them hold no number.
 
     Parameters
     ----------
@@ -102,8 +104,7 @@ class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 ensure_min_samples=3,
                 ensure_min_features=2,
             )
-        self._labels = labels
-        curves, exog = self._split(X)
+        curves, exog = self._split(X, labels)
         options = {"n_basis": self.n_basis, "deriv": self.deriv, "grid": self.grid}
         weights, subjects = (
             None if x is None else np.asarray(x) for x in (sample_weight, subjects)
@@ -130,39 +131,42 @@ class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         ndarray
         """
         check_is_fitted(self, "results_")
+        labels = getattr(X, "columns", None)
         if not is_scikit_fda(X):
-            labels = getattr(X, "columns", None)
             X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-            if (
-                labels is not None
-                and self._labels is not None
-                and list(labels) != list(self._labels)
-            ):
-                raise DataError(
-                    "The columns of X differ from those in fit. "
-                    "Give them the same labels and order."
-                )
-        return self.results_.predict(*self._split(X)).to_numpy(copy=True)
+        curves, exog = self._split(X, labels)
+        return self.results_.predict(curves, None if exog is None else exog.to_numpy()).to_numpy(
+            copy=True
+        )
 
-    def _split(self, X: Any) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    def _split(self, X: Any, labels: Any) -> tuple[dict[str, Any], pd.DataFrame | None]:
+        if self.curves is not None and not (isinstance(self.curves, Mapping) and self.curves):
+            raise OptionError(f"curves must map names to numbers of columns, not {self.curves!r}.")
         if is_scikit_fda(X):
             parts = [X] if X.dim_codomain == 1 else list(X.coordinates)
-            names = ["x"] if len(parts) == 1 else [f"x{k + 1}" for k in range(len(parts))]
-            return dict(zip(self.curves or names, parts, strict=True)), None
+            names = self.curves or (
+                ["x"] if len(parts) == 1 else [f"x{k + 1}" for k in range(len(parts))]
+            )
+            if len(names) != len(parts):
+                raise OptionError(f"curves= names {len(names)} curves, and X has {len(parts)}.")
+            return dict(zip(names, parts, strict=True)), None
         widths = dict(self.curves or {"x": X.shape[1]})
+        for name, width in widths.items():
+            require_count(f"curves[{name!r}]", width, 2)
         edges = np.cumsum([0, *widths.values()])
         if edges[-1] > X.shape[1]:
             raise OptionError(f"curves= asks for {edges[-1]} columns, and X has {X.shape[1]}.")
-        spans = zip(widths, edges, edges[1:], strict=False)
-        curves = {name: self._labelled(X, slice(a, b)) for name, a, b in spans}
-        covariates = pd.DataFrame(X[:, edges[-1] :]).rename(columns=lambda k: f"z{k + 1}")
+        table = pd.DataFrame(X, columns=labels, copy=False)
+        parts = [table.iloc[:, a:b] for a, b in itertools.pairwise(edges)]
+        curves = {
+            name: part if labels is not None and _has_positions(part) else part.to_numpy()
+            for name, part in zip(widths, parts, strict=True)
+        }
+        covariates = table.iloc[:, edges[-1] :]
+        if labels is None:
+            covariates = covariates.rename(columns=lambda k: f"z{k - edges[-1] + 1}")
         return curves, covariates
 
-    def _labelled(self, X: Floats, columns: slice) -> Any:
-        if self._labels is None:
-            return X[:, columns]
-        try:
-            read_axis(self._labels[columns], "X")
-        except DataError:
-            return X[:, columns]
-        return pd.DataFrame(X[:, columns], columns=self._labels[columns])
+
+def _has_positions(frame: pd.DataFrame) -> bool:
+    return 2 * sum(stem(label) is not None for label in frame.columns) > frame.shape[1]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fdarobust.design.expressions import Expression
 from fdarobust.design.formula import CurveFactor, Formula
+from fdarobust.design.labels import stem
 from fdarobust.design.layout import Layout
 from fdarobust.design.options import CurveWithOptions, TermOptions
 from fdarobust.design.table import Table, holds_curves
@@ -27,7 +28,10 @@ def formula_from_arrays(
         raise DataError("curves is empty. Give at least one curve variable.")
     prefix = "z" if any(re.fullmatch(r"x\d+", name) for name in named) else "x"
     covariates = _covariates(exog, (f"{prefix}{k}" for k in itertools.count(1)))
-    covariates = {k: v for k, v in covariates.items() if k in reserved or not _is_all_ones(v)}
+    order = tuple(
+        None if _is_all_ones(v) else k for k, v in covariates.items() if k not in reserved
+    )
+    covariates = {k: v for k, v in covariates.items() if k in order or k in reserved}
     response = str(endog.name) if isinstance(endog, pd.Series) and endog.name is not None else "y"
     while response in named or response in covariates:
         response += "_"
@@ -47,6 +51,7 @@ def formula_from_arrays(
         [(factor, ()) for factor in factors],
         {},
         {},
+        exog=order,
     )
     return formula, Table({response: endog, **_bare(named), **covariates})
 
@@ -56,39 +61,58 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     needed = [
         name for source in layout.sources.values() for name in source.expression.variables.values()
     ]
-    if isinstance(data, pd.Series) and not holds_curves(data):  # one row of a table
+    if isinstance(data, pd.Series) and _is_one_row(data):
         data = pd.DataFrame([data.tolist()], index=[data.name], columns=data.index).infer_objects()
-    is_table = isinstance(data, Mapping) or (
-        isinstance(data, pd.DataFrame) and (needed[0] in Table(data) or not _is_one_curve(data))
-    )
-    if not is_table and len(set(needed)) > 1:
+    if isinstance(data, pd.DataFrame):
+        table, start = Table(data, layout.apart), next(iter(layout.sources.values())).stem
+        if needed[0] in table or len(set(needed)) > 1:
+            if exog is None:
+                return data
+            data = {name: table.require_curve(name) for name in needed}
+        elif start in table.families:
+            data = table.require(start)
+        elif any(stem(label) != "" for label in data.columns) and not _same_labels(layout, data):
+            data = table.require(needed[0])  # raises, since these are some other curve's columns
+    if not isinstance(data, Mapping) and len(set(needed)) > 1:
         raise DataError(
             f"The model needs the curves {sorted(set(needed))}. Pass them in a mapping."
         )
-    if isinstance(data, pd.DataFrame) and is_table:
-        if exog is None:
-            return data
-        data = {name: Table(data).require_curve(name) for name in needed}
-    return {**_bare(_named_curves(data, needed[0])), **_new_covariates(layout, exog)}
+    variables = _bare(_named_curves(data, needed[0])) | _new_covariates(layout, exog)
+    if absent := [name for name in layout.exog or () if name is not None and name not in variables]:
+        raise DataError(f"The model also needs the covariates {absent}. Pass them as exog.")
+    return variables
+
+
+def _same_labels(layout: Layout, frame: pd.DataFrame) -> bool:
+    """Month names, or labels that ``grid=`` replaced, have no stem to go by."""
+    source = next(iter(layout.sources.values()))
+    return set(map(str, frame.columns)) == set(source.overridden) or (
+        frame.shape[1] == len(source.positions)
+        and all(stem(label) is None for label in frame.columns)
+    )
+
+
+def _is_one_row(series: pd.Series) -> bool:
+    """As from ``frame.iloc[0]``, unlike a column of curves."""
+    return not holds_curves(series) or (
+        series.dtype == object and any(map(np.isscalar, series.dropna()))
+    )
 
 
 def _new_covariates(layout: Layout, exog: Any) -> dict[str, Any]:
-    """An array's columns are the model's covariates in order, perhaps after a constant."""
+    """An array's columns are those of the fitted ``exog``, with or without its constant."""
     if exog is None or isinstance(exog, (pd.DataFrame, Mapping)):
         return _covariates(exog, iter([]))
-    names = list(dict.fromkeys(n for run in layout.coding.runs for n in run.factors))
-    columns = [exog] if isinstance(exog, pd.Series) else _columns(exog)
-    if len(columns) == len(names) + 1 and (
-        ones := [k for k, c in enumerate(columns) if _is_all_ones(c)]
-    ):
-        del columns[ones[0]]
+    if layout.exog is None:
+        raise DataError("A formula finds its covariates by name. Put them in data, not in exog.")
+    columns, names = [exog] if isinstance(exog, pd.Series) else _columns(exog), layout.exog
     if len(columns) != len(names):
-        raise DataError(f"exog has {len(columns)} columns, but the model's covariates are {names}.")
-    return dict(zip(names, columns, strict=True))
-
-
-def _is_one_curve(frame: pd.DataFrame) -> bool:
-    return any(len(labels) == frame.shape[1] for labels in Table(frame).families.values())
+        names = tuple(name for name in names if name is not None)
+    if len(columns) != len(names):
+        raise DataError(
+            f"exog has {len(columns)} columns, but the model's covariates are {list(names)}."
+        )
+    return {name: column for name, column in zip(names, columns, strict=True) if name is not None}
 
 
 def _named_curves(curves: Any, default: str) -> dict[str, Any]:
@@ -108,7 +132,10 @@ def _covariates(exog: Any, default_names: Iterator[str]) -> dict[str, Any]:
         return {next(default_names) if exog.name is None else str(exog.name): exog}
     if isinstance(exog, (pd.DataFrame, Mapping)):
         return {str(name): exog[name] for name in exog}
-    return {next(default_names): column for column in _columns(exog) if not _is_all_ones(column)}
+    return {
+        f"const{k}" if _is_all_ones(c) else next(default_names): c
+        for k, c in enumerate(_columns(exog))
+    }
 
 
 def _columns(exog: Any) -> list[Any]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from fdarobust._typing import Floats
-from fdarobust.design.curves import SharedGrid, read_curves
+from fdarobust.design.curves import SharedGrid
 from fdarobust.design.formula import Formula
 from fdarobust.design.rows import Rows
 from fdarobust.design.scalars import Coding
 from fdarobust.design.table import Table
+from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import FdaRobustError
 
 
@@ -20,7 +24,7 @@ def batch_dependent_scalars(
     if all(each.column is not None for each in coding.expressions):
         return []
     changed = np.zeros(len(coding.names), dtype=bool)
-    for part in (slice(0, 1), slice(len(scalars) // 2, None)):
+    for part in (slice(0, 1), slice(-1, None)):
         try:
             again = coding.matrix(rows.scalars.iloc[part], formula.scope)
         except FdaRobustError:
@@ -29,31 +33,46 @@ def batch_dependent_scalars(
     return [name for name, differs in zip(coding.names, changed, strict=True) if differs]
 
 
-def batch_dependent_curves(formula: Formula, table: Table) -> list[str]:
-    """Curves such as ``f(x - x.mean(0))``, likewise."""
+def batch_dependent_curves(
+    formula: Formula, table: Table, requests: list[CurveRequest]
+) -> list[str]:
+    """Curves such as ``f(x / x.max())``, likewise."""
     found = []
-    for expression in (factor.source for factor, _ in formula.curve_terms):
-        if expression.column is None:
-            inputs = {
-                name: formula.borrowed[name]
-                if name in formula.borrowed
-                else table.require_curve(name)
-                for name in expression.variables.values()
-            }
-            few, more = (
-                read_curves(
-                    expression.evaluate(
-                        {k: getattr(x, "iloc", x)[:count] for k, x in inputs.items()}, formula.scope
-                    ),
-                    expression.label,
-                    None,
-                )
-                for count in (2, 3)
-            )
-            if (
-                isinstance(few, SharedGrid)
-                and isinstance(more, SharedGrid)
-                and not np.allclose(few.values, more.values[:2], 1e-7, 0, equal_nan=True)
+    for request in (each for each in requests if each.expression.column is None):
+        inputs = request.inputs(table, formula.borrowed)
+        whole = request.read(inputs, formula.scope)
+        if isinstance(whole, SharedGrid):
+            present = np.flatnonzero(~whole.missing())
+            if not all(
+                _same_alone(request, inputs, formula, whole, row) for row in present[[0, -1]]
             ):
-                found.append(f"f({expression.label})")
+                found.append(f"f({request.expression.label})")
     return found
+
+
+def _same_alone(
+    request: CurveRequest, inputs: dict[str, Any], formula: Formula, whole: SharedGrid, row: int
+) -> bool:
+    def alone(values: Any) -> Any:
+        if not isinstance(values, (pd.Series, pd.DataFrame)):
+            return values[row : row + 1]
+        return (
+            values.iloc[[row]]
+            if values.index.equals(whole.index)
+            else values.loc[pd.Index(whole.index)[[row]]]
+        )
+
+    try:
+        again = request.read(
+            {name: alone(values) for name, values in inputs.items()}, formula.scope
+        )
+    except FdaRobustError:
+        return False
+    expected = whole.values[[row]]
+    return (
+        isinstance(again, SharedGrid)
+        and again.values.shape == expected.shape
+        and np.allclose(
+            again.values, expected, 0, 1e-6 * np.nanmax(np.abs(expected)), equal_nan=True
+        )
+    )

@@ -20,6 +20,7 @@ from fdarobust.design.scalars import Coding, learn_coding, stand_in
 from fdarobust.design.source import Source, learn_source
 from fdarobust.design.table import Table
 from fdarobust.design.terms import Term, learn_term
+from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import DataError, FormulaError, OptionError, suggest
 
 FEWEST_ROWS = 3
@@ -28,9 +29,12 @@ FEWEST_ROWS = 3
 def build(
     formula: Formula, table: Table, missing: str, weights: Any, subjects: Any
 ) -> tuple[Layout, Sample]:
-    grids = _grids(formula)
+    table, grids = Table(table.data, formula.apart), _grids(formula)
+    requests = [
+        CurveRequest(each, _numeric(grid), grid is not None) for each, grid in grids.values()
+    ]
     rows, counts, subject_codes, kept = _usable_rows(
-        formula, table, grids, missing, weights, subjects
+        formula, table, requests, missing, weights, subjects
     )
     y = _response(formula, rows)
     coding = learn_coding([(), *formula.scalar_terms], rows.scalars, formula.scope)
@@ -63,9 +67,11 @@ def build(
         terms,
         carriers,
         formula.scope,
+        formula.apart,
+        formula.exog,
         (
             *batch_dependent_scalars(coding, rows, scalars, formula),
-            *batch_dependent_curves(formula, table),
+            *batch_dependent_curves(formula, table, requests),
         ),
     )
     predictors = Predictors(scalars, blocks, curves)
@@ -87,7 +93,7 @@ def _grids(formula: Formula) -> dict[str, tuple[Expression, Any]]:
 def _usable_rows(
     formula: Formula,
     table: Table,
-    grids: dict[str, tuple[Expression, Any]],
+    requests: list[CurveRequest],
     missing: str,
     weights: Any,
     subjects: Any,
@@ -103,8 +109,7 @@ def _usable_rows(
         if given is not None:
             extra[role] = table.require(given) if isinstance(given, str) else given
             names.append(role)
-    sources = [(expression, _numeric(grid)) for expression, grid in grids.values()]
-    rows = gather(table, names, sources, formula.scope, extra)
+    rows = gather(table, names, requests, formula.scope, extra)
 
     gaps = {name: mask for name, mask in rows.missing().items() if mask.any()}
     for name, mask in gaps.items() if missing == "raise" else ():
@@ -121,12 +126,17 @@ def _usable_rows(
             f"weights count repeats, so {np.nanmin(counts):g} cannot be one. Correct it."
         )
     keep &= counts > 0
-    if min(keep.sum(), counts[keep].sum()) < FEWEST_ROWS:
+    if keep.sum() >= FEWEST_ROWS > counts[keep].sum():
+        raise DataError(
+            f"weights count repeats, and these add up to only {counts[keep].sum():g} rows. "
+            "Rescale them to a mean of 1."
+        )
+    if keep.sum() < FEWEST_ROWS:
         causes = "".join(
             f" {name!r} is missing in {mask.sum()} rows." for name, mask in gaps.items()
         )
         if weights is not None:
-            causes += f" The weights, where zero drops a row, count {np.nansum(counts):g} rows."
+            causes += f" The weight is zero in {(counts == 0).sum()} rows."
         raise DataError(
             f"Only {keep.sum()} of {len(keep)} rows can be used, "
             f"and a fit needs {FEWEST_ROWS}.{causes}"

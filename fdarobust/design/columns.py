@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -72,13 +73,15 @@ def require_finite(values: Floats, name: str, index: pd.Index | None) -> None:
         )
 
 
-def as_covariate(column: pd.Series, name: str, is_factor: bool) -> pd.Series:
+def as_covariate(column: pd.Series, name: str, is_factor: bool, is_bare: bool) -> pd.Series:
     """A column without missing values, in a type that patsy reads as the user means it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = column.cat.remove_unused_categories()
         if not is_factor and len(levels.cat.categories) > MANY_LEVELS:
             _refuse_numbers_as_text(levels.astype(object), name)
         return levels.cat.rename_categories(_plain_level)
+    if column.dtype.kind in "mM" and not is_bare:
+        return column
     kind = infer_dtype(column)
     if kind == "boolean":
         return column.astype(bool)
@@ -92,13 +95,20 @@ def as_covariate(column: pd.Series, name: str, is_factor: bool) -> pd.Series:
             raise _not_numbers(column, name)
         _refuse_numbers_as_text(column, name)
     text = column.map(str).astype(object)
-    spellings = pd.Series(text.unique())
-    if (repeated := spellings[spellings.str.strip().duplicated(keep=False)]).size:
-        raise DataError(
-            f"{name!r} has levels that differ only in spaces, such as {repeated.iloc[0]!r} and "
-            f"{repeated.iloc[-1]!r}. Clean them with .str.strip()."
-        )
+    _refuse_variant_spellings(text, name)
     return text
+
+
+def _refuse_variant_spellings(text: pd.Series, name: str) -> None:
+    first_spelling: dict[str, str] = {}
+    for level in text.unique():
+        key = unicodedata.normalize("NFKC", level).strip(" \t\r\n\0.")
+        key = key.casefold() if len(key) > 2 else key  # Aa and aa are two genotypes
+        if first_spelling.setdefault(key, level) != level:
+            raise DataError(
+                f"{name!r} has the levels {first_spelling[key]!a} and {level!a}, which look like "
+                "one. Spell them alike or, if they differ, give the column the category dtype."
+            )
 
 
 def _plain_level(level: Any) -> Any:

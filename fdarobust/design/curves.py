@@ -81,6 +81,8 @@ def read_curves(data: Any, name: str, grid: Floats | None) -> Curves:
     elif isinstance(data, (list, tuple)) and any(isinstance(cell, Trace) for cell in data):
         empty = Trace(np.empty(0), np.empty(0))
         curves = OwnTimes([cell if isinstance(cell, Trace) else empty for cell in data])
+    elif isinstance(data, (list, tuple)) and data and all(map(is_scikit_fda, data)):
+        curves = _from_scikit_fda(data[0].concatenate(*data[1:]), name, grid)
     else:
         curves = _from_array(data, name)
     if isinstance(curves, SharedGrid):
@@ -141,10 +143,16 @@ def _from_array(data: Any, name: str) -> SharedGrid:
     array = np.asanyarray(data)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
+    if array.ndim == 1 and array.size and pd.isna(array).all():
+        raise DataError(
+            f"{name!r} is missing in every row. If it was assigned by index, "
+            "check that the labels match."
+        )
     if array.ndim != 2:
         raise DataError(
             f"{name!r} has shape {array.shape}, but curves need a row per sample and a column per "
-            f"grid point. Reshape a single curve to (1, -1); for a number per row, drop the f()."
+            f"grid point. Reshape a single curve to (1, -1), give several predictors in a mapping, "
+            "or for a number per row drop the f()."
         )
     if array.dtype.kind not in "fiub":
         return SharedGrid(_from_frame(pd.DataFrame(array), name).values)

@@ -96,7 +96,7 @@ class Resolver(ast.NodeTransformer):
         }
         code = ast.unparse(self.visit(node))
         if not self._variables:
-            raise FormulaError(f"The term {label} uses no column of the data. Remove it.")
+            raise FormulaError(f"The term {label} uses no column of the data. Check its names.")
         return Expression(label, code, self._variables, tuple(self._levels))
 
     def _variable(self, column: str) -> ast.Name:

@@ -39,6 +39,8 @@ class Formula:
 
     ``curve_terms`` pairs a curve with the scalar factors that multiply it. ``scope`` holds the
     caller's functions and constants, and ``borrowed`` the variables found outside the data.
+    ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
+    with None for a constant.
     """
 
     text: str
@@ -47,6 +49,8 @@ class Formula:
     curve_terms: list[tuple[CurveFactor, tuple[Expression, ...]]]
     scope: dict[str, Any]
     borrowed: dict[str, Any]
+    apart: tuple[str, ...] = ()
+    exog: tuple[str | None, ...] | None = None
 
 
 def caller_namespace(depth: int) -> Mapping[str, Any]:
@@ -78,16 +82,19 @@ def read_formula(
         for sign, part in summands
         if not _is_intercept(sign, part)
     ]
+    apart = (*reserved, *reader.scalar_columns())
     terms: dict[frozenset[int], tuple[Any, ...]] = {}
     for sign, products in expanded:
-        for product in reader.everything_else(reserved) if products is None else products:
+        for product in (
+            reader.everything_else(Table(table.data, apart)) if products is None else products
+        ):
             if sign == "+":
                 terms.setdefault(frozenset(map(id, product)), product)
             else:
                 terms.pop(frozenset(map(id, product)), None)
     scalar_terms, curve_terms = _sort_terms(terms.values(), text)
     return Formula(
-        text, response, scalar_terms, curve_terms, Scope(resolver.scope), resolver.borrowed
+        text, response, scalar_terms, curve_terms, Scope(resolver.scope), resolver.borrowed, apart
     )
 
 
@@ -170,16 +177,15 @@ class _FactorReader:
                 names[name] = self.table.require(name)
         return evaluate(ast.unparse(node), names, ast.unparse(node))
 
-    def everything_else(self, reserved: Iterable[str]) -> list[tuple[Any, ...]]:
-        used = set(reserved)
-        for factor in self.seen.values():
-            used |= set(getattr(factor, "source", factor).variables.values())  # type: ignore[union-attr]
-        factors = [
-            (Expression.of_column(name), is_curve) for name, is_curve in self.table.remaining(used)
-        ]
-        return [
-            (CurveFactor(each, TermOptions()) if is_curve else each,) for each, is_curve in factors
-        ]
+    def scalar_columns(self) -> list[str]:
+        scalars = (factor for factor in self.seen.values() if isinstance(factor, Expression))
+        return [name for factor in scalars for name in factor.variables.values()]
+
+    def everything_else(self, table: Table) -> list[tuple[Any, ...]]:
+        curves = (factor.source for factor in self.seen.values() if isinstance(factor, CurveFactor))
+        rest = table.remaining({name for source in curves for name in source.variables.values()})
+        factors = [(Expression.of_column(name), is_curve) for name, is_curve in rest]
+        return [(CurveFactor(each, TermOptions()) if curve else each,) for each, curve in factors]
 
 
 def _sort_terms(
@@ -201,5 +207,8 @@ def _sort_terms(
         if scalars:
             scalar_terms.setdefault(frozenset(factor.code for factor in scalars), scalars)
     if not curve_terms:
-        raise FormulaError(f"The formula {text!r} has no curve. Write one as f(name).")
+        raise FormulaError(
+            f"The formula {text!r} has no curve. Write one as f(name); its columns need labels "
+            "such as name_900 or name_900.5."
+        )
     return list(scalar_terms.values()), curve_terms

@@ -17,11 +17,14 @@ from fdarobust.exceptions import DataError
 Axis = Literal["number", "date", "hours"]
 
 _NUMBERED = re.compile(
-    r"(?P<prefix>.*?)(?P<sign>[-−+]?)(?P<number>\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?)"
+    r"(?P<prefix>.*?)(?P<sign>[-−+]?)(?P<number>(?:(?<![^\W_])(?<!\.)\.)?\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?)"
     r"(?P<unit>\s*(?:[^\W\d_]|[(\[%°/_])(?:\D|(?<=[-^/])\d)*)?",
     re.DOTALL,
 )
-_TIMED = re.compile(r"(?P<prefix>\D*?)(?P<time>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*)")
+_TIMED = re.compile(
+    r"(?P<prefix>\D*?)(?P<time>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*"
+    r"|(19|20)\d\d(-[01]\d|[01]\d[0-3]\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4})"
+)
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
 _DAY_FORMATS = ("%d{0}%m{0}%Y", "%m{0}%d{0}%Y", "%d{0}%m{0}%y", "%m{0}%d{0}%y")
 
@@ -39,7 +42,7 @@ def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
     """The position of each label, in the order given."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "fiu":
         return labels.astype(float), "number"
-    index = pd.Index(labels)
+    index = pd.Index(labels.infer_objects() if isinstance(labels, pd.Series) else labels)
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(list(index))
     if index.hasnans:
@@ -86,6 +89,9 @@ def _read_text(labels: list[str], name: str) -> tuple[Floats, Axis]:
 
 
 def _read_times(labels: list[str], name: str) -> tuple[Floats, Axis]:
+    twelve_hour = pd.to_datetime(labels, format="%I:%M %p", errors="coerce")
+    if not twelve_hour.hasnans:
+        labels = list(twelve_hour.strftime("%H:%M"))
     if all(_CLOCK.fullmatch(label) for label in labels):
         hours = _hours([label + ":00" * (label.count(":") == 1) for label in labels])
         steps = np.diff(hours)
@@ -103,6 +109,8 @@ def _read_times(labels: list[str], name: str) -> tuple[Floats, Axis]:
     ]
     if re.match(r"\d{4}", labels[0]):
         formats = ["ISO8601"]
+    elif re.search("[A-Za-z]{3}", labels[0]):
+        formats = ["mixed"]
     parsed = (pd.to_datetime(labels, format=each, errors="coerce", utc=True) for each in formats)
     readings = {tuple(_days(dates)) for dates in parsed if not dates.hasnans}
     if len(readings) != 1:

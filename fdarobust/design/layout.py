@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,16 +18,21 @@ from fdarobust.design.scalars import Coding
 from fdarobust.design.source import Source
 from fdarobust.design.table import Table
 from fdarobust.design.terms import Term
+from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import FormulaError
 
 
 @dataclass(frozen=True)
 class Predictors:
-    """The scalar columns (n, q), each term's columns (n, k) and each source's curves (n, m)."""
+    """The scalar columns (n, q), each term's columns (n, k) and each source's curves (n, m).
+
+    ``patchy`` marks new curves that were mostly filled in.
+    """
 
     scalars: Floats
     blocks: list[Floats]
     curves: dict[str, Floats]
+    patchy: dict[str, Bools] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Layout:
     carriers : (terms, q)
         Each term's multiplier as a combination of the scalar columns. The centring of the term's
         curves is carried by those coefficients.
+    apart, exog
+        As in `Formula`.
     batch_dependent : tuple of str
         Terms whose value for one row depends on the other rows.
     """
@@ -66,7 +73,9 @@ class Layout:
     terms: list[Term]
     carriers: Floats
     scope: dict[str, Any]
-    batch_dependent: tuple[str, ...] = ()
+    apart: tuple[str, ...]
+    exog: tuple[str | None, ...] | None
+    batch_dependent: tuple[str, ...]
 
     @property
     def expressions(self) -> list[Expression]:
@@ -87,8 +96,11 @@ class Layout:
                 "new data. Use center() or standardize(), or compute the column beforehand."
             )
         names = [name for each in self.coding.expressions for name in each.variables.values()]
-        sources = [(source.expression, source.positions) for source in self.sources.values()]
-        rows = gather(Table(data), names, sources, self.scope, {})
+        requests = [
+            CurveRequest(s.expression, s.positions, bool(s.overridden))
+            for s in self.sources.values()
+        ]
+        rows = gather(Table(data, self.apart), names, requests, self.scope, {})
         complete = rows.complete()
         return rows.scalars.index, complete, self._predictors(rows.take(complete), get_model)
 
@@ -103,7 +115,8 @@ class Layout:
             term.columns(curves[term.source], self.sources[term.source].grid) * by[term.multiplier]
             for term in self.terms
         ]
-        return Predictors(scalars, blocks, curves)
+        patchy = {name: source.patchy(rows.curves[name]) for name, source in self.sources.items()}
+        return Predictors(scalars, blocks, curves, patchy)
 
 
 def multiplier_columns(

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust._typing import Bools, Floats
+from fdarobust._typing import Bools
 from fdarobust.design.columns import as_series
-from fdarobust.design.curves import Curves, read_curves
-from fdarobust.design.expressions import Expression
+from fdarobust.design.curves import Curves
 from fdarobust.design.table import Table, align
+from fdarobust.design.transforms import CurveRequest
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Rows:
 def gather(
     table: Table,
     scalars: list[str],
-    sources: Sequence[tuple[Expression, Floats | None]],
+    requests: Sequence[CurveRequest],
     scope: Mapping[str, Any],
     extra: Mapping[str, Any],
 ) -> Rows:
-    """Look up the variables, in ``extra`` first. A source's grid is for basis expansions."""
+    """Look up the variables, in ``extra`` first."""
     columns, shapes = {}, {}
     for name in dict.fromkeys(scalars):
         given = extra[name] if name in extra else table.require(name)
@@ -53,16 +53,10 @@ def gather(
         index = given.index if isinstance(given, (pd.Series, pd.DataFrame)) else None
         shapes[name] = len(columns[name]), index
     curves = {}
-    for expression, grid in sources:
-        inputs = {
-            name: extra[name] if name in extra else table.require_curve(name)
-            for name in expression.variables.values()
-        }
-        given = expression.evaluate(inputs, scope)
-        read = curves[expression.label] = read_curves(given, expression.label, grid)
-        inherited = (x.index for x in inputs.values() if isinstance(x, (pd.Series, pd.DataFrame)))
-        index = next(inherited, None) if read.index is None else read.index
-        shapes[f"f({expression.label})"] = len(read), index
+    for request in requests:
+        label = request.expression.label
+        curves[label] = request.read(request.inputs(table, extra), scope)
+        shapes[f"f({label})"] = len(curves[label]), curves[label].index
     index, positions = align(shapes)
     aligned = {name: column.array.take(positions[name]) for name, column in columns.items()}
     frame = pd.DataFrame(aligned, index=index)

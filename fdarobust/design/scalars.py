@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ class FactorCoding:
         """Numbers, a column each; or, for a categorical factor, positions in ``levels``."""
         factor, label, count = _Factor(self.expression), self.expression.label, len(data[ONES])
         state: dict[str, Any] = {}
-        with _explained():
+        with _explained(label):
             factor.memorize_passes_needed(state, patsy.EvalEnvironment([dict(scope)]))
             for name, transform in state["transforms"].items():
                 vars(transform).update(self.learnt[name])
@@ -130,7 +131,7 @@ def learn_coding(
         return Coding(("Intercept",), (), (ColumnRun((), {}, 1),))
     data = _patsy_data(expressions, rows)
     term_list = [patsy.Term([_Factor(expression) for expression in term]) for term in terms]
-    with _explained():
+    with _explained("the scalar terms"):
         environment = patsy.EvalEnvironment([dict(scope)])
         keep = patsy.NAAction(NA_types=[])
         (info,) = patsy.design_matrix_builders([term_list], lambda: iter([data]), environment, keep)
@@ -161,7 +162,7 @@ def _plain(value: Any) -> Any:
     """As a file can hold it. patsy sums in extended precision, which differs between machines."""
     if isinstance(value, np.ndarray) and value.dtype == np.longdouble:
         return value.astype(float)
-    if isinstance(value, pd.Interval):
+    if isinstance(value, (pd.Interval, pd.Timestamp, pd.Timedelta, pd.Period, dt.date)):
         return str(value)
     if isinstance(value, np.generic):
         return float(value) if isinstance(value, np.floating) else value.item()
@@ -170,10 +171,13 @@ def _plain(value: Any) -> Any:
 
 def _patsy_data(expressions: Sequence[Expression], rows: pd.DataFrame) -> dict[str, Any]:
     as_levels = {name for expression in expressions for name in expression.levels}
+    bare = {expression.column for expression in expressions}
     variables = {alias: name for each in expressions for alias, name in each.variables.items()}
     data: dict[str, Any] = {ONES: np.ones(len(rows))}
     for alias, name in variables.items():
-        data[alias] = as_covariate(rows[name], name, name in as_levels).reset_index(drop=True)
+        data[alias] = as_covariate(rows[name], name, name in as_levels, name in bare).reset_index(
+            drop=True
+        )
     return data
 
 
@@ -182,7 +186,7 @@ def _numbers(column: pd.Series, label: str) -> Floats:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(what: str) -> Iterator[None]:
     """Report patsy's errors in the user's own names."""
     try:
         with np.errstate(all="ignore"):
@@ -193,4 +197,8 @@ def _explained() -> Iterator[None]:
             lambda alias: bytes.fromhex(alias[1]).decode(errors="replace"),
             getattr(error, "message", str(error)),
         )
-        raise FormulaError(f"Cannot build the scalar terms: {message}") from error
+        if "outside the outermost knots" in message:
+            message = (
+                "a value lies outside the fitted range. Refit with lower_bound= and upper_bound=."
+            )
+        raise FormulaError(f"Cannot evaluate {what}: {message}") from error

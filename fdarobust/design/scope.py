@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fdarobust.design.expressions import ONES, PATSY_NAMES, Expression, alias_of, parse
 from fdarobust.exceptions import ModelFileError
@@ -50,6 +51,8 @@ def describe_scope(scope: Mapping[str, Any], expressions: list[Expression]) -> d
     for name, value in scope.items():
         if id(value) in known:
             described[name] = "known", known[id(value)]
+        elif isinstance(value, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
+            described[name] = "constant", value.tolist()
         else:
             described[name] = ("function", None) if callable(value) else ("constant", value)
     return described

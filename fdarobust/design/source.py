@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.interpolate import CubicSpline
 
 from fdarobust._resources import require_memory
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.design.completion import CurveModel, learn_from_gaps, learn_from_traces
 from fdarobust.design.curves import Curves, OwnTimes, SharedGrid, Trace, ascending_order
 from fdarobust.design.expressions import Expression
-from fdarobust.design.labels import Axis, read_axis, show_axis
+from fdarobust.design.labels import Axis, read_axis, show_axis, stem
 from fdarobust.exceptions import DataError
 
 # Curves that are observed on less of their common grid than this are smoothed, not filled.
@@ -30,6 +30,8 @@ class Source:
     ----------
     positions : (m,)
         The grid in the order of the fitted columns, which a plain array is taken to follow.
+    stem : str
+        What the column labels had before their positions.
     overridden : tuple of str
         Column labels that ``grid=`` replaced.
     sparse : bool
@@ -42,6 +44,7 @@ class Source:
     positions: Floats
     axis: Axis
     axis_name: str
+    stem: str = ""
     overridden: tuple[str, ...] = ()
     sparse: bool = False
     model: CurveModel | None = None
@@ -67,6 +70,22 @@ class Source:
             self._require_axis(trace.axis)
             row[:] = self._complete(trace.times, trace.values, get_model)
         return result
+
+    def patchy(self, curves: Curves) -> Bools:
+        """Curves observed near under half of the grid, where the fitted ones were not sparse."""
+        marks, grid = np.zeros(len(curves), dtype=bool), self.grid
+        if self.sparse:
+            return marks
+        rows = np.arange(len(curves))
+        if isinstance(curves, SharedGrid):
+            if curves.values.shape[1] >= len(grid):
+                rows = np.flatnonzero(np.isnan(curves.values).any(axis=1))
+            curves = _as_traces(*self._sorted(curves.take(rows)), self.axis)
+        near = max(np.diff(grid).max() * 0.6, np.ptp(grid) / 20)
+        for row, trace in zip(rows, curves.traces, strict=True):
+            reached = trace.times.searchsorted(grid + near) > trace.times.searchsorted(grid - near)
+            marks[row] = reached.mean() < SPARSE_BELOW
+        return marks
 
     def _sorted(self, curves: SharedGrid) -> tuple[Floats, Floats]:
         labels, count = curves.labels, curves.values.shape[1]
@@ -96,7 +115,9 @@ class Source:
                 get_model().fill(values)
             return values
         self._require_cover(points)
-        whole = ~np.isnan(values).any(axis=1)
+        # A stretch of missing columns is a gap, which a spline must not be trusted to cross.
+        widest = max(3 * np.median(np.diff(points)), 2 * np.diff(grid).max())
+        whole = ~np.isnan(values).any(axis=1) & (np.diff(points).max() <= widest)
         result = np.empty((len(values), len(grid)))
         if whole.any():
             result[whole] = CubicSpline(points, values[whole], axis=1)(grid)
@@ -111,7 +132,7 @@ class Source:
         grid = self.grid
         slack = 1e-6 * np.diff(grid).min()
         inside = (times >= grid[0] - slack) & (times <= grid[-1] + slack)
-        if not inside.any():
+        if not inside.any() or np.ptp(times) > 2 * np.ptp(grid):
             raise self._uncovered(times)
         steps, first = np.unique(
             np.interp(times[inside], grid, np.arange(len(grid))), return_index=True
@@ -158,8 +179,9 @@ def learn_source(
         else read_axis(labels, name)
     )
     positions, axis = chosen or from_labels
+    start = "" if labels is None else stem(labels[0]) or ""
     overridden = tuple(map(str, labels)) if chosen and labels is not None else ()
-    source = Source(expression, positions, axis, curves.axis_name, overridden)  # type: ignore[arg-type]
+    source = Source(expression, positions, axis, curves.axis_name, start, overridden)  # type: ignore[arg-type]
 
     values = curves.values.take(ascending_order(positions, source.axis, name), axis=1)
     gaps = np.isnan(values)

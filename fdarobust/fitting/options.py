@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -67,10 +68,12 @@ class FitOptions:
                 raise OptionError(f"{name}={value!r} is not known. {suggest(value, choices)}")
         object.__setattr__(self, "lam", _read_grid("lam", self.lam))
         object.__setattr__(self, "phi", _read_grid("phi", self.phi))
+        if isinstance(self.cv, Iterator):
+            object.__setattr__(self, "cv", list(self.cv))
         if isinstance(self.cv, str) or not (
             hasattr(self.cv, "split") or isinstance(self.cv, (list, tuple))
         ):
-            require_count("cv", self.cv, 2, " or a scikit-learn splitter")
+            require_count("cv", self.cv, 2, ", a splitter or a list of splits")
         require_count("seed", self.seed, 0)
         if not isinstance(self.standardize, (bool, np.bool_)):
             raise OptionError(f"standardize must be True or False, not {self.standardize!r}.")

@@ -16,6 +16,9 @@ from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning
 from fdarobust.fitting.options import require_share
 from fdarobust.results.record import LiveFit, Outcome, SavedFit
 
+_FAR = "lie far outside those that the model was fitted on. Check them before you trust the result."
+_PATCHY = "are observed on under half of the domain, so their intervals are too narrow."
+
 
 def fitted_values(outcome: Outcome, predictors: Predictors) -> Floats:
     units = outcome.units
@@ -44,15 +47,16 @@ class Prediction:
                 for name, fence in fit.fences.items()
             }
         self.predicted = pd.Series(values, index=index, name="predicted")
-        for name, beyond in far.items():
-            if len(rows := index[self._complete][beyond]):
-                warnings.warn(
-                    f"{len(rows)} of the new curves of {name!r} lie far outside those that the "
-                    f"model was fitted on, first in rows {rows[:5].tolist()}. Check them before "
-                    "you trust their predictions.",
-                    ExtrapolationWarning,
-                    stacklevel=3,
-                )
+        patchy = {name: self._predictors.patchy[name] for name in far}
+        for cause, marks in ((_FAR, far), (_PATCHY, patchy)):
+            for name, marked in marks.items():
+                if len(rows := index[self._complete][marked]):
+                    message = f"{len(rows)} of the new curves of {name!r} {cause}"
+                    warnings.warn(
+                        f"{message} The first are in rows {rows[:5].tolist()}.",
+                        ExtrapolationWarning,
+                        stacklevel=3,
+                    )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Predictions with conformal intervals for a new response.

@@ -4,7 +4,7 @@ import pytest
 from helpers import FIXED, assert_same_fit, model, quick
 
 import fdarobust as fr
-from fdarobust.exceptions import DataError, FormulaError
+from fdarobust.exceptions import DataError
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_array_interface_matches_the_formula(data):
     results = fr.FunctionalLinearModel(data["y"], data["x"], sm.add_constant(exog)).fit(**FIXED)
     pd.testing.assert_series_equal(results.params, quick("y ~ f(x) + z", data).params)
     np.testing.assert_allclose(results.predict(data["x"], exog), results.fittedvalues)
-    with pytest.raises(FormulaError, match="no column 'z'"):
+    with pytest.raises(DataError, match="covariates ..z... Pass them as exog"):
         results.predict(data["x"])
 
 
