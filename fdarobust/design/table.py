@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,9 @@ class Table:
             raise DataError(
                 f"data must be a DataFrame or a mapping of variables, not {type(data).__name__}."
             )
-        self.data: Any = data
+        self.data = cast(Any, data)
         self.apart = frozenset(apart)
-        is_frame = isinstance(data, pd.DataFrame)
+        is_frame: bool = isinstance(self.data, pd.DataFrame)
         self.names: dict[Any, None] = dict.fromkeys(
             self.data.columns.get_level_values(0) if is_frame else data
         )

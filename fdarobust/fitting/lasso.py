@@ -165,7 +165,7 @@ class GroupLasso:
             self.problem.y, [Design(free)], len(free), Groups(np.zeros(0, dtype=int)),
             np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
         )  # fmt: skip
-        dual = weights * solve_roughly(null, None, 1e-5, 100).point.dual[0]
+        dual = weights * solve_roughly(null, None, 1e-4, 100).point.dual[0]
         pairs = zip(self.penalised, self._adjustments, strict=True)
         return [dual @ self.problem.blocks[j] - free @ dual @ slopes for j, (slopes, _) in pairs]
 

@@ -41,7 +41,7 @@ def restart(refit: Refit, guesses: Ints) -> Refit:
 
 
 def _trimmed_resid(model: Refit) -> Floats | None:
-    """Residuals of all rows from the best of the trimmed fits; None if there are too few rows."""
+    """Held-out residuals from the best of the trimmed fits; None if there are too few rows."""
     rows = np.flatnonzero(~model.doubted)
     rows = rows[thin(len(rows), MOST_ROWS)]
     n_scalars, core = model.problem.scalars.shape[1], int(CORE_SHARE * len(rows))
@@ -68,9 +68,12 @@ def _trimmed_resid(model: Refit) -> Floats | None:
         inverse = np.linalg.inv(weighted @ x + penalty + 1e-12 * np.diag(np.vecdot(x.T, x.T)))
         coef = (inverse @ (weighted @ y)[:, :, None])[:, :, 0]
         left = np.maximum(1 - inside * np.vecdot(x @ inverse, x), 1e-6)
-        distances = np.abs(y - coef @ x.T) / left
+        held_out = (y - coef @ x.T) / left
+        distances = np.abs(held_out)
     best = np.argmin((np.sort(distances, axis=1)[:, :core] ** 2).sum(axis=1))
-    return model.problem.y - features @ coef[best]
+    resid = model.problem.y - features @ coef[best]
+    resid[rows] = held_out[best]
+    return resid
 
 
 def _first_distances(scores: Floats, resid: Floats, y: Floats, outlyingness: Floats) -> Floats:

@@ -19,7 +19,7 @@ from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 JOINS_ABOVE = 0.85
 # A late newcomer costs a proof most of its passes again, so doubtful groups start inside.
 PROOF_JOINS_ABOVE = 0.6
-WORTH_A_COPY = 0.85
+WORTH_A_COPY = 0.8
 FIRST_STAGE_TOL = 3e-3
 
 
