@@ -127,13 +127,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["single", "tuning", "default"])
     parser.add_argument("--sizes", nargs="+", type=lambda text: tuple(map(int, text.split(","))))
+    parser.add_argument("--curves", nargs="+", default=["paper", "rough"])
     add_data_option(parser)
     arguments = parser.parse_args()
     start()
     if arguments.what == "default":
         return report(default(arguments.data))
     with_peer = arguments.what == "tuning" and has_r_package("hrqglas")
-    for curves in ("paper", "rough"):
+    for curves in arguments.curves:
         print(f"{curves} curves")
         report(
             {

@@ -57,7 +57,7 @@ def require_memory(cells: float, what: str, remedy: str) -> None:
 
 def progress_bar(label: str, total: int | None, show: bool | None) -> Any:
     """A bar that appears after a second: by default in a terminal or notebook, never in a log."""
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     if show is None:
         show = True if "ipykernel" in sys.modules else None

@@ -111,7 +111,7 @@ def _usable_rows(
             names.append(role)
     rows = gather(table, names, requests, formula.scope, extra)
 
-    gaps = {name: mask for name, mask in rows.missing().items() if mask.any()}
+    gaps = {name: mask for name, mask in rows.missing.items() if mask.any()}
     for name, mask in gaps.items() if missing == "raise" else ():
         raise DataError(
             f"{name!r} is missing in {mask.sum()} rows, first in row "

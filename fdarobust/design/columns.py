@@ -24,6 +24,8 @@ MANY_LEVELS = 20
 
 def as_series(values: Any, name: str) -> pd.Series:
     """One value per row."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return pd.Series(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         return values.iloc[:, 0]
     if isinstance(values, pd.Series) and not is_scikit_fda(values.array):
@@ -49,13 +51,11 @@ def is_scikit_fda(value: Any) -> bool:
 
 def as_numbers(column: pd.Series, name: str) -> Floats:
     """Floats, with NaN where a value is missing."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if column.dtype.kind not in "fiub":
         column = column.astype(object)
-    present = column.dropna()
-    if len(present) and infer_dtype(present) not in _NUMERIC:
-        raise _not_numbers(present, name)
-    numbers = np.full(len(column), np.nan)
-    numbers[column.notna().to_numpy()] = present.to_numpy(dtype=float)
+        if len(present := column.dropna()) and infer_dtype(present) not in _NUMERIC:
+            raise _not_numbers(present, name)
+    numbers = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
     require_finite(numbers, name, column.index)
     return numbers
 

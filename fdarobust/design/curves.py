@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fdarobust._resources import require_memory
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.columns import as_numbers, is_scikit_fda, require_finite
 from fdarobust.design.labels import Axis, show_axis
@@ -44,7 +45,7 @@ class SharedGrid:
         return suspect
 
     def take(self, rows: Ints) -> SharedGrid:
-        unchanged = np.array_equal(rows, np.arange(len(self)))
+        unchanged = len(rows) == len(self) and (rows[1:] > rows[:-1]).all()
         return self if unchanged else replace(self, values=self.values[rows], index=None)
 
 
@@ -154,6 +155,9 @@ def _from_array(data: Any, name: str) -> SharedGrid:
             f"grid point. Reshape a single curve to (1, -1), give several predictors in a mapping, "
             "or for a number per row drop the f()."
         )
+    require_memory(
+        2 * array.size, f"{name!r}, of shape {array.shape},", "Use fewer rows or a coarser grid."
+    )
     if array.dtype.kind not in "fiub":
         return SharedGrid(_from_frame(pd.DataFrame(array), name).values)
     return SharedGrid(np.ma.filled(array.astype(float, copy=False), np.nan))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,18 @@ class Rows:
     scalars: pd.DataFrame
     curves: dict[str, Curves]
 
+    @cached_property
     def missing(self) -> dict[str, Bools]:
         """For each variable, the rows in which it is missing altogether."""
         masks = {str(name): column.isna().to_numpy() for name, column in self.scalars.items()}
         return masks | {f"f({name})": curves.missing() for name, curves in self.curves.items()}
 
     def complete(self) -> Bools:
-        return ~np.logical_or.reduce(list(self.missing().values()))
+        return ~np.logical_or.reduce(list(self.missing.values()))
 
     def take(self, keep: Bools) -> Rows:
+        if keep.all():
+            return self
         rows = np.flatnonzero(keep)
         return Rows(
             self.scalars.iloc[rows], {name: c.take(rows) for name, c in self.curves.items()}

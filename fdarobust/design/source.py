@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.interpolate import CubicSpline
 
 from fdarobust._resources import require_memory
-from fdarobust._typing import Bools, Floats
+from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.completion import CurveModel, learn_from_gaps, learn_from_traces
 from fdarobust.design.curves import Curves, OwnTimes, SharedGrid, Trace, ascending_order
 from fdarobust.design.expressions import Expression
@@ -104,7 +104,7 @@ class Source:
             points, axis = read_axis(labels, self.name)
             self._require_axis(axis)
         order = ascending_order(points, self.axis, self.name)
-        return points[order], curves.values.take(order, axis=1)
+        return points[order], _reordered(curves.values, order)
 
     def _from_shared(
         self, points: Floats, values: Floats, get_model: Callable[[], CurveModel]
@@ -183,7 +183,7 @@ def learn_source(
     overridden = tuple(map(str, labels)) if chosen and labels is not None else ()
     source = Source(expression, positions, axis, curves.axis_name, start, overridden)  # type: ignore[arg-type]
 
-    values = curves.values.take(ascending_order(positions, source.axis, name), axis=1)
+    values = _reordered(curves.values, ascending_order(positions, source.axis, name))
     gaps = np.isnan(values)
     if not gaps.any():
         return source, values, 0
@@ -229,6 +229,11 @@ def _learn_sparse(source: Source, curves: OwnTimes) -> tuple[Source, Floats, int
     model = learn_from_traces(curves.traces, source.grid)
     source = replace(source, sparse=True, model=model)
     return source, source.on_grid(curves, lambda: model), len(curves)
+
+
+def _reordered(values: Floats, order: Ints) -> Floats:
+    """Always a copy, so that neither side can change the other's data."""
+    return values.copy() if (order[1:] > order[:-1]).all() else values.take(order, axis=1)
 
 
 def _as_traces(points: Floats, values: Floats, axis: Axis) -> OwnTimes:

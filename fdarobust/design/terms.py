@@ -113,16 +113,17 @@ def learn_term(
     quadrature = term.quadrature(grid)
     integrals = values @ quadrature
     centre = median(integrals, weights)
-    columns = (integrals - centre) @ basis.modes
-    unit = np.abs(columns).max() or 1.0
-    sizes = unit * np.linalg.norm(columns / unit, axis=1)
+    integrals -= centre
+    unit = max(integrals.max(), -integrals.min()) or 1.0  # so that squares cannot underflow
+    columns = integrals @ (basis.modes / unit)
+    sizes = unit * np.sqrt(np.vecdot(columns, columns))
     # Differences at the level of rounding must not be scaled up into a predictor.
     magnitude = np.abs(values[:, :: max(1, len(grid) // 8)]).sum(axis=1)
     rounding = 2e-15 * magnitude * (np.abs(quadrature).sum(axis=0) @ np.abs(basis.modes)).max()
     flat = sizes <= rounding
     columns[flat] = sizes[flat] = 0
     scale = robust_sd(sizes, weights) or 1.0
-    columns /= scale
+    columns *= unit / scale
     return replace(term, centre=centre @ basis.modes, scale=scale), columns
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.refit import SUPPORT, Refit
+from fdarobust.fitting.refit import Refit
 from fdarobust.fitting.reml import fit_prior
+from fdarobust.fitting.reweight import SUPPORT
 from fdarobust.fitting.ridge import Posterior
 
 SHAPES = (1e-14, 1e-5, 1e-2)

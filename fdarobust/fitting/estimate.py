@@ -15,7 +15,8 @@ from fdarobust.fitting.folds import FoldPlan
 from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.penalised import HUBER_CONSTANT, Penalised, choose_loss, fit_penalised
 from fdarobust.fitting.problem import Coefficients, Problem
-from fdarobust.fitting.refit import SUPPORT, Refit
+from fdarobust.fitting.refit import Refit
+from fdarobust.fitting.reweight import SUPPORT
 from fdarobust.fitting.robust import settle, settle_quantile
 from fdarobust.fitting.tuning import THOROUGH
 

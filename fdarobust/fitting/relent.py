@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.refit import SUPPORT, Refit
+from fdarobust.fitting.refit import Refit
+from fdarobust.fitting.reweight import SUPPORT
 from fdarobust.fitting.ridge import Posterior
 
 MULTIPLES = np.geomspace(0.1, 1e5, 7)

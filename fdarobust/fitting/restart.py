@@ -13,7 +13,8 @@ import numpy as np
 
 from fdarobust._numerics import robust_sd, thin
 from fdarobust._typing import Floats, Ints
-from fdarobust.fitting.refit import Refit, reweight, start_refit
+from fdarobust.fitting.refit import Refit
+from fdarobust.fitting.reweight import reweight, start_refit
 from fdarobust.fitting.ridge import Posterior
 from fdarobust.fitting.tails import shortest_half
 

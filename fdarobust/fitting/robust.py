@@ -15,9 +15,10 @@ from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.penalised import Penalised, automatic, fit_penalised
 from fdarobust.fitting.problem import Problem
 from fdarobust.fitting.prune import evidence_needed, overlooked, prune
-from fdarobust.fitting.refit import Refit, reweight, start_refit
+from fdarobust.fitting.refit import Refit
 from fdarobust.fitting.relent import relent
 from fdarobust.fitting.restart import restart
+from fdarobust.fitting.reweight import reweight, start_refit
 from fdarobust.fitting.tuning import COARSE, THOROUGH
 from fdarobust.solver import CheckLoss
 

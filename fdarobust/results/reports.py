@@ -7,7 +7,7 @@ import pandas as pd
 
 from fdarobust._numerics import any_in_row
 from fdarobust.design.labels import show_axis
-from fdarobust.fitting.refit import CUTOFF
+from fdarobust.fitting.reweight import CUTOFF
 from fdarobust.fitting.screen import FLAG_ABOVE
 from fdarobust.results.record import LiveFit, Outcome, SavedFit
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
-from fdarobust.fitting.refit import CUTOFF
+from fdarobust.fitting.reweight import CUTOFF
 from fdarobust.fitting.screen import FLAG_ABOVE
 from fdarobust.results.drawing import (
     BLUE,

@@ -18,7 +18,9 @@ MU_SHRINK = 0.1
 # A step this short has run into kinks that are too sharp for how far there is to go.
 JAMMED = 0.02
 SMALLEST_MU = 1e-15
-NEARLY, PATIENCE = 10, 4
+SETTLED_WITHIN = 15
+# A proof within this factor of its tolerance gets this many passes to improve.
+NEARLY, PATIENCE = 2, 4
 SUFFICIENT_DECREASE = 1e-4
 # The full step, then shorter ones a few at a time.
 STEP_LENGTHS = [np.ones(1), *(0.5 ** np.arange(1, 28)).reshape(-1, 3)]
@@ -61,20 +63,11 @@ def iterate(
             gap = np.maximum(gap, proven)
             resid = batch.y - batch.predict(point.coef)  # the running sum has drifted
 
-        # Once a point has settled, mu aims at a smoothing gap a little under the tolerance.
-        settled = (length >= 0.5) & (decrement < 15 * smoothing)
-        aim = (0.2 if prove else 0.6) * tol / (smoothing + 1e-300)
-        if prove:
-            aim = np.where(decrement < smoothing, np.minimum(aim, 0.5), aim)
-        factor = np.where(settled, np.minimum(np.maximum(aim, MU_SHRINK), 1), 1)
-        factor[(length < JAMMED) & (decrement > 15 * smoothing) & (point.mu[:, 0] < widest)] = 4
-        mu = np.maximum(point.mu * factor[:, None], SMALLEST_MU)
+        mu, eased = _next_mu(point.mu, tol, smoothing, decrement, length, widest, prove)
         if (better := candidate & (gap < gaps[running])).any():
-            eased = point.mu * np.clip(np.sqrt(aim), 1, 2)[:, None]
-            reached = Iterate(
-                coef, point.dual, point.group_dual, np.minimum(eased, np.maximum(point.mu, 1))
+            final.put(
+                running[better], Iterate(coef, point.dual, point.group_dual, eased).take(better)
             )
-            final.put(running[better], reached.take(better))
             gaps[running[better]], best_at[running[better]] = gap[better], count
         n_iter[running] = count
         # At the limit of precision, the best point so far is the answer.
@@ -88,6 +81,34 @@ def iterate(
             resid, running, tol = resid[rest], running[rest], tol[rest]
         point = Iterate(point.coef, point.dual, point.group_dual, mu)
     return final, gaps, n_iter
+
+
+def _next_mu(
+    mu: Floats,
+    tol: Floats,
+    smoothing: Floats,
+    decrement: Floats,
+    length: Floats,
+    widest: float,
+    prove: bool,
+) -> tuple[Floats, Floats]:
+    """``mu`` for the next pass and, should this be the last, for the next problem's warm start.
+
+    It aims at a smoothing gap a little under the tolerance, and shrinks only once the point has
+    settled. If a proof fails at a point that has stopped moving, it shrinks further.
+    """
+    aim = (0.4 if prove else 0.6) * tol / (smoothing + 1e-300)
+    if prove:
+        aim = np.where(decrement < smoothing / 100, np.minimum(aim, 0.5), aim)
+    near = decrement < SETTLED_WITHIN * smoothing
+    factor = np.where(
+        near & (length >= 0.5),
+        np.minimum(np.maximum(aim, MU_SHRINK), 1),
+        1,
+    )
+    factor[~near & (length < JAMMED) & (mu[:, 0] < widest)] = 4
+    eased = np.minimum(mu * np.sqrt(aim).clip(1, 2)[:, None], np.maximum(mu, 1))
+    return np.maximum(mu * factor[:, None], SMALLEST_MU), eased
 
 
 def _one_pass(

@@ -10,7 +10,7 @@ from scipy import linalg
 from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dposv, dpotrs
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.solver.problem import Batch, Design
 
 CACHE_CELLS = 2**17
@@ -18,6 +18,7 @@ CACHE_CELLS = 2**17
 FEW_COLUMNS = 64
 # A row is light if it has under this share of the mean weight.
 LIGHT = 0.25
+LIGHT_BESIDE_RIDGE = 1e-3
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
 DAMPING = 1e-13
 # A Cholesky pivot this small beside its diagonal has too few digits left for a proof.
@@ -42,21 +43,11 @@ def newton_step(
     n_columns, n_rows = batch.designs[0].columns.shape
     designs = [batch.designs[which] for which in batch.design_of.tolist()]
     root = np.sqrt(batch.weights * weight)
-    step = np.empty_like(descent)
-    careful = np.full(
-        len(batch), n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS)
-    )
-    solve = _by_rows if careful[0] else _by_rotations
-    stride = max(1, CACHE_CELLS // n_columns**2)
-    for start in range(0, 0 if careful[0] else len(batch), stride):
-        at = slice(start, start + stride)
-        matrices = _penalty_matrices(batch, ridge[at], axis[at])
-        for matrix, design, row_root in zip(matrices, designs[at], root[at], strict=True):
-            _add_data(matrix, design, row_root, exact)
-        _damp(matrices.reshape(len(matrices), -1)[:, :: n_columns + 1], batch.n_free)
-        for b, matrix in enumerate(matrices, start):
-            factor, step[b] = _solve(matrix.T, descent[b])
-            careful[b] = exact and (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
+    if n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS):
+        step, careful, solve = np.empty_like(descent), np.ones(len(batch), dtype=bool), _by_rows
+    else:
+        step, careful = _by_columns(batch, designs, root, ridge, axis, descent, exact)
+        solve = _by_rotations
     if not careful.any():
         move = -batch.predict(step)
         return step, move, surplus + weight * move
@@ -66,12 +57,41 @@ def newton_step(
         step[b], response[b, root[b] > 0] = solve(
             batch, designs[b].columns, root[b], ridge[b], axis[b], rest[b], response[b]
         )
-    move, by_response = -batch.predict(step), careful[:, None] & (root > 0)
-    return (
-        step,
-        move,
-        np.divide(response * weight, root, out=surplus + weight * move, where=by_response),
+    move = -batch.predict(step)
+    dual_step = surplus + weight * move
+    np.divide(response * weight, root, out=dual_step, where=careful[:, None] & (root > 0))
+    return step, move, dual_step
+
+
+def _by_columns(
+    batch: Batch,
+    designs: list[Design],
+    root: Floats,
+    ridge: Floats,
+    axis: Floats,
+    descent: Floats,
+    exact: bool,
+) -> tuple[Floats, Bools]:
+    """The steps by Cholesky, and which of them are too inaccurate for a proof."""
+    step, inaccurate, size = (
+        np.empty_like(descent),
+        np.zeros(len(batch), dtype=bool),
+        descent.shape[1],
     )
+    light_below = _light_below(root, ridge, size, exact)
+    stride = max(1, CACHE_CELLS // size**2)
+    for start in range(0, len(batch), stride):
+        at = slice(start, start + stride)
+        matrices = _penalty_matrices(batch, ridge[at], axis[at])
+        for b, matrix in enumerate(matrices, start):
+            _add_data(matrix, designs[b], root[b], light_below[b])
+        _damp(matrices.reshape(len(matrices), -1)[:, :: size + 1], batch.n_free)
+        for b, matrix in enumerate(matrices, start):
+            factor, step[b] = _solve(matrix.T, descent[b])
+            inaccurate[b] = (
+                exact and (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
+            )
+    return step, inaccurate
 
 
 def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
@@ -88,20 +108,34 @@ def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
     return matrices
 
 
-def _add_data(matrix: Floats, design: Design, root: Floats, exact: bool) -> None:
-    """Add ``X W X'`` to the upper triangle, in place."""
+def _light_below(root: Floats, ridge: Floats, size: int, exact: bool) -> Floats:
+    """The weight under which a row may be approximated.
+
+    Beside the penalty that is always safe. A rough fit may go further while plenty of rows remain.
+    """
+    weight, n_rows = root * root, root.shape[1]
+    usual = LIGHT * weight.sum(axis=1) / n_rows
+    safe = np.minimum(
+        usual, LIGHT_BESIDE_RIDGE * (ridge.min(axis=1) if size > FEW_COLUMNS and ridge.size else 0)
+    )
+    if not exact and n_rows > 4 * size:
+        safe = np.where((weight >= usual[:, None]).sum(axis=1) > 1.5 * size, usual, safe)
+    return np.maximum(safe, 1e-300)
+
+
+def _add_data(matrix: Floats, design: Design, root: Floats, light_below: float) -> None:
+    """Add ``X W X'`` to the upper triangle, in place.
+
+    Rows near their kink hold nearly all the weight; the light ones count on the diagonal only.
+    """
     columns = design.columns
     size, n_rows = columns.shape
-    if columns.size < CACHE_CELLS // 4:
+    light = root * root < light_below if columns.size > CACHE_CELLS // 8 else None
+    if light is None or (columns.size < CACHE_CELLS and light.sum() < n_rows / 3):
         dsyrk(1.0, (columns * root).T, 1.0, matrix.T, 1, 1, 1)
         return
-    rows = np.flatnonzero(root)
-    if not exact and n_rows > 4 * size:
-        # Rows near their kink hold nearly all the weight; the rest count on the diagonal only.
-        light = root * root < LIGHT * (root @ root) / n_rows
-        if n_rows - light.sum() > 1.5 * size:
-            rows = np.flatnonzero(~light)
-            matrix.flat[:: size + 1] += design.squares * (root[light] @ root[light] / n_rows)
+    rows = np.flatnonzero(~light)
+    matrix.flat[:: size + 1] += design.squares * (root[light] @ root[light] / n_rows)
     stride = max(256, CACHE_CELLS // size)
     for start in range(0, len(rows), stride):
         weighted = columns.take(some := rows[start : start + stride], axis=1)
@@ -121,14 +155,14 @@ def _by_rows(
     """The same step by Woodbury's identity, and what it leaves of the weighted response."""
     groups, n_free = batch.groups, batch.n_free
     rows = np.flatnonzero(root)
-    weighted = design.take(rows, axis=1)
+    weighted = design.copy() if len(rows) == len(root) else design.take(rows, axis=1)
     weighted *= root[rows]
     free, penalised = weighted[:n_free], weighted[n_free:]
     shrink = groups.spread(1 / np.sqrt(ridge))
     penalised *= shrink[:, None]
     # With this, inv(I - axis axis') = I + stretch stretch'.
     stretch = axis / groups.spread(np.sqrt(1 - groups.sum(axis * axis)))
-    along = groups.combine(stretch, penalised)
+    along = np.array([stretch[part].dot(penalised[part]) for part in groups.slices])
 
     kernel = dsyrk(1.0, penalised.T, lower=1)
     dsyrk(1.0, along.T, 1.0, kernel, 0, 1, 1)

@@ -5,13 +5,13 @@ Shapes use B problems, n rows, p columns and G groups.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.solver.losses import Loss
@@ -32,7 +32,7 @@ class Groups:
 
     @cached_property
     def slices(self) -> list[slice]:
-        return [slice(a, a + size) for a, size in zip(self.starts, self.sizes, strict=True)]
+        return [slice(a, b) for a, b in itertools.pairwise([0, *np.cumsum(self.sizes).tolist()])]
 
     @cached_property
     def labels(self) -> Ints:
@@ -44,13 +44,6 @@ class Groups:
         counts = (self.starts + self.sizes)[self.labels] - np.arange(len(self.labels))
         first = np.arange(len(counts)).repeat(counts)
         return first, first + np.arange(len(first)) - (np.cumsum(counts) - counts)[first]
-
-    def combine(self, coef: Floats, columns: Floats) -> Floats:
-        """Each group's part of ``coef @ columns``."""
-        edges = np.append(self.starts, len(coef))
-        return (
-            sparse.csr_array((coef, np.arange(len(coef)), edges), (len(self), len(coef))) @ columns
-        )
 
     def sum(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=-1)

@@ -13,13 +13,14 @@ import numpy as np
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.solver.certificate import certify
-from fdarobust.solver.irls import cold_start, iterate
+from fdarobust.solver.irls import NEARLY, cold_start, iterate
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 
 JOINS_ABOVE = 0.85
-# A late newcomer costs a proof most of its passes again, so doubtful groups start inside.
+# A late newcomer costs a proof most of its passes again, so doubtful groups start inside:
+# more of them where columns outnumber rows, since there they are cheap and the dual is less sure.
 PROOF_JOINS_ABOVE = 0.6
-WORTH_A_COPY = 0.8
+WORTH_A_COPY = 0.75
 FIRST_STAGE_TOL = 3e-3
 
 
@@ -33,11 +34,15 @@ def solve_roughly(
 def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
     """Solve to a proven gap of ``tol``, with exact zeros, in at most ``max_iter`` passes.
 
-    It aims at a tenth of that, which rounding sometimes puts out of reach.
+    It aims at a little less, which rounding sometimes puts out of reach.
     """
     first = solve_roughly(batch, None, max(tol, FIRST_STAGE_TOL), max_iter)
     last = _solve(
-        batch, first.point, np.full(len(batch), tol / 10), max_iter - first.n_iter.max(), prove=True
+        batch,
+        first.point,
+        np.full(len(batch), tol / NEARLY),
+        max_iter - first.n_iter.max(),
+        prove=True,
     )
     coef, gap = certify(batch, last.point.coef, last.point.dual)
     return Solution(
@@ -60,7 +65,8 @@ def _solve(
     pull, tail, groups = batch.pull(dual), tol[:, None] / 2, batch.groups
     # Only a warm dual says which trailing columns can wait; otherwise assume the worst of them.
     reach = _largest_pull(batch, dual) if prove or start is None else pull
-    joins_above = PROOF_JOINS_ABOVE if prove else JOINS_ABOVE
+    wide = len(batch.designs[0]) > len(batch.y)
+    joins_above = PROOF_JOINS_ABOVE / (1 + wide) if prove else JOINS_ABOVE
     sizes = _needed_sizes(groups, pull, reach, joins_above, tail)
     if sizes.sum() > WORTH_A_COPY * groups.sizes.sum():
         sizes = groups.sizes

@@ -174,3 +174,5 @@ def test_bad_options(sample, settings, cause):
 def test_an_impossible_size_is_refused_at_once(sample):
     with pytest.raises(TooLargeError, match="GB.*Lower n_basis"):
         model("y ~ f(x1, n_basis=5000000)", sample.data)
+    with pytest.raises(TooLargeError, match="GB.*fewer rows"):
+        fr.FunctionalLinearModel(np.zeros(10**6), np.broadcast_to(1.0, (10**6, 10**7)))
