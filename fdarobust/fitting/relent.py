@@ -13,7 +13,7 @@ from scipy import special
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.fitting.refit import Refit
-from fdarobust.fitting.reweight import SUPPORT
+from fdarobust.fitting.reweight import SUPPORT, remeasure
 from fdarobust.fitting.ridge import Posterior
 
 MULTIPLES = np.geomspace(0.1, 1e5, 7)
@@ -41,7 +41,7 @@ def _readmit(refit: Refit) -> Refit:
             trusting = replace(refit, doubted=refit.doubted & ~hopeful)
             if _predict_each_other(trusting, hopeful):
                 weights = np.where(hopeful, READMITTED_WEIGHT, refit.weights)
-                return replace(trusting, weights=weights).tuned()
+                return remeasure(replace(trusting, weights=weights).tuned())
     return refit
 
 

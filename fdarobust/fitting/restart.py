@@ -26,6 +26,8 @@ CORE_SHARE = 0.55
 # A tilted fit has large errors, so its prior is too tight for the truth.
 LOOSER = 30.0
 FAR_SMALLER = 0.6
+# The trimmed fit is cruder than the refit that would follow it, by up to this factor.
+WORTH_A_TRIAL = 1.8
 
 
 def restart(refit: Refit, guesses: Ints) -> Refit:
@@ -35,7 +37,9 @@ def restart(refit: Refit, guesses: Ints) -> Refit:
     resid = _trimmed_resid(model)
     # Small samples have tight halves by chance.
     margin = FAR_SMALLER * len(problem) / (len(problem) + 30)
-    if resid is None or robust_sd(resid, counts) > 1.3 * margin * robust_sd(refit.resid, counts):
+    if resid is None or robust_sd(resid, counts) > WORTH_A_TRIAL * margin * robust_sd(
+        refit.resid, counts
+    ):
         return refit
     trial = reweight(start_refit(problem, model.flags, model.terms, resid), 3)
     return trial if trial.tails.sd < margin * refit.tails.sd else refit

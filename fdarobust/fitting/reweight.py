@@ -51,6 +51,14 @@ def reweight(refit: Refit, steps: int, strict: bool = False) -> Refit:
     return refit
 
 
+def remeasure(refit: Refit) -> Refit:
+    """With residuals and a scale that belong to its weights, which stay."""
+    resid, spread, _ = _held_out(refit)
+    used = (refit.weights > 0) & ~refit.doubted & (spread**2 < SUPPORT)
+    tails = fit_tails((resid / spread)[used], refit.problem.weights[used], _least_sd(refit.problem))
+    return replace(refit, resid=resid, spread=spread, tails=tails)
+
+
 def _judge(refit: Refit, strict: bool) -> Refit:
     problem, counts, suspect = refit.problem, refit.problem.weights, refit.suspect
     flagged = suspect.any(axis=1)

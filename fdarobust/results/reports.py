@@ -95,7 +95,8 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
     curve, covariate = any_in_row(flags.terms), any_in_row(flags.scalars)
 
     misses = np.abs(estimate.standardised) > CUTOFF
-    bad = estimate.doubted | (weights == 0) | (misses & (fit.outcome.quantile is None))
+    only_reports = fit.outcome.method != "robust" and fit.outcome.quantile is None
+    bad = estimate.doubted | (weights == 0) | (misses & only_reports)
     # A mildly unusual curve cannot account for a response that is far from all others.
     wild = (np.abs(problem.y) > CUTOFF) & (outlyingness < 2 * FLAG_ABOVE) & (weights == 0)
     cases = [bad & in_model & ~wild, bad & covariate, bad, curve, covariate]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, NullLocator
 from scipy import special
 
 from fdarobust._numerics import thin
@@ -78,6 +80,7 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
         last.axhline(limit, color=GREY, linestyle=":")
     if report["outlyingness"].max() > 10 * FLAG_ABOVE:
         last.set_xscale("symlog", linthresh=FLAG_ABOVE)
+        _plain_ticks(last.xaxis, FLAG_ABOVE)
         last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     last.set(xlabel="Curve outlyingness (robust sd)", title="Residual against outlyingness")
     return figure
@@ -86,9 +89,18 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
 def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figure:
     figure, (left, right) = panels(2)
     resid = report["std_resid"].to_numpy()
-    _scatter(left, fitted, resid, report)
+    # A bad curve's fitted value can be far enough out to squash all the others.
+    ordinary = fitted[~report["outlier"].to_numpy()]
+    shown = fitted.clip(
+        ordinary.min() - np.ptp(ordinary) / 5, ordinary.max() + np.ptp(ordinary) / 5
+    )
+    _scatter(left, shown, resid, report)
     left.axhline(0, color="black", linewidth=0.8)
-    left.set(xlabel=plain(f"Fitted {fit.layout.response}"), title="Residuals against fitted values")
+    left.set(
+        xlabel=plain(f"Fitted {fit.layout.response}")
+        + " (far ones at the edge)" * bool((shown != fitted).any()),
+        title="Residuals against fitted values",
+    )
 
     used = np.sort(resid[~report["outlier"].to_numpy()])
     normal = special.ndtri((np.arange(len(used)) + 0.5) / len(used))
@@ -110,5 +122,22 @@ def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None
             )
     if np.abs(resid).max() > 5 * CUTOFF:
         axes.set_yscale("symlog", linthresh=CUTOFF)
+        _plain_ticks(axes.yaxis, CUTOFF)
     axes.set_ylabel("Standardised residual")
-    legend(axes, handles, loc="best")
+    legend(
+        axes,
+        handles,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.2),
+        ncols=3,
+        columnspacing=0.6,
+        handletextpad=0,
+    )
+
+
+def _plain_ticks(axis: Axis, linear_within: float) -> None:
+    """For an axis that is linear near zero and logarithmic beyond."""
+    decades = linear_within * 10.0 ** np.arange(16)
+    axis.set_major_locator(FixedLocator(np.r_[-decades, 0, decades].tolist()))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())

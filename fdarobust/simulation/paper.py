@@ -79,12 +79,13 @@ class Paper:
         design = self._design(self.n, self.n_points, 1000.0)
         return {key: design | case for key, case in cases.items()}
 
-    def run(self, n_jobs: int | None = None) -> pd.DataFrame:
+    def run(self, n_jobs: int | None = None, progress: bool | None = None) -> pd.DataFrame:
         """Run every scenario with all three methods, each tuned by cross-validation.
 
         Parameters
         ----------
-        n_jobs : int, optional
+        n_jobs, progress
+            As for `run_study`.
 
         Returns
         -------
@@ -104,6 +105,7 @@ class Paper:
             n_basis=self.n_basis,
             seed=self.seed,
             n_jobs=n_jobs,
+            progress=progress,
         )
         return keys.loc[study.pop("scenario")].reset_index(drop=True).join(study)
 

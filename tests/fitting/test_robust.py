@@ -75,6 +75,14 @@ def test_verdicts():
     assert (results.robust_weights == 0).equals(report["outlier"].rename(None))
 
 
+def test_the_ends_of_a_bent_relation_are_not_faults():
+    data = fr.datasets.load_tecator()
+    for fold in range(4):
+        report = model("fat ~ f(absorbance)", data[data.index % 4 != fold]).fit().outlier_report()
+        assert report["outlier"].mean() < 0.03
+        assert report["verdict"].str.startswith("bad").equals(report["outlier"])
+
+
 def test_a_bad_curve_in_most_rows():
     design = {"n_curves": 8, "betas": 8, "noise": 1.0}
     sample, test = (
