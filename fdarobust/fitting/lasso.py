@@ -116,7 +116,7 @@ class GroupLasso:
     def _rotation(self, phi: float) -> list[Floats]:
         """Per group, the map from coefficients with a plain norm, strongest column first."""
         if phi not in self._rotations:
-            self._rotations[phi] = []
+            self._rotations = {phi: []}  # only the latest is needed again
             for j, (_, gram) in zip(self.penalised, self._adjustments, strict=True):
                 shrink = 1 / np.sqrt(1 + phi * self.roughness[j])[:, None]
                 axes = np.linalg.eigh(shrink * gram * shrink.T)[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,25 +16,31 @@ from fdarobust.fitting.lasso import GroupLasso
 from fdarobust.solver import Iterate
 
 OUT_OF_RACE_TOL = 2e-2
+RESCORE_BELOW_ROWS = 250
+RESCORE_TIGHTER = 1e-3
+RESCORED_AT_ONCE, RESCORE_ROUNDS = 6, 3
 # All values of phi share each pass while their designs fit in the processor's cache.
 BATCH_CELLS = 2**18
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How far and finely an automatic search looks, and how many decades past its best ``lam``."""
+    """How far and finely an automatic search looks, and how many decades past its best ``lam``.
+
+    A ``thorough`` one also widens its range of ``phi``, and rescores its leaders.
+    """
 
     decades: int
     per_decade: int
     n_phi: int
     patience: float
     looseness: float
-    widens: bool
+    thorough: bool
 
 
-THOROUGH = Effort(decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, widens=True)
+THOROUGH = Effort(decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, thorough=True)
 # Enough where a refit follows, and only the set of curves is passed on.
-COARSE = Effort(decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, widens=False)
+COARSE = Effort(decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, thorough=False)
 
 
 @dataclass(frozen=True)
@@ -50,18 +56,27 @@ class Search:
     best: int
 
 
+class _Cell(NamedTuple):
+    lam: float
+    phi: float
+    score: float
+    std_error: float
+    n_selected: float
+    converged: bool
+
+
 @dataclass
 class _Path:
     """The cells of one ``phi``, from the largest ``lam`` down."""
 
     phi: float
-    cells: list[tuple[float, float, float, float, float, bool]] = field(default_factory=list)
+    cells: list[_Cell] = field(default_factory=list)
     best_lam: float = np.inf
     best_score: float = np.inf
     best_error: float = 0.0
 
     def add(self, lam: float, score: float, error: float, count: float, converged: bool) -> None:
-        self.cells.append((lam, self.phi, score, error, count, converged))
+        self.cells.append(_Cell(lam, self.phi, score, error, count, converged))
         # A path still at its empty model has not begun, and gains within noise do not prolong it.
         if converged and (score < self.best_score - 0.01 * error or count == 0):
             self.best_lam, self.best_score, self.best_error = lam, score, error
@@ -70,7 +85,7 @@ class _Path:
         """Whether the next cell is too far behind for its last digits to matter."""
         if len(self.cells) < 3:
             return False
-        before, latest = self.cells[-2][2], self.cells[-1][2]
+        before, latest = self.cells[-2].score, self.cells[-1].score
         return latest > to_beat and (latest >= before or 3 * latest - 2 * before > to_beat)
 
     def has_turned(self, patience: float) -> bool:
@@ -101,10 +116,41 @@ def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
             for chunk in _chunks(lasso, phis):
                 paths += _walk(lasso, criterion, chunk, lams, effort, paths, bar)
             result = _choose(paths, one_se=False)
-            widens = effort.widens and options.phi is None and len(lasso.penalised)
+            widens = effort.thorough and options.phi is None and len(lasso.penalised)
             phis = _beyond_edge(lasso, result) if widens else []
             bar.total += len(phis) * len(lams)
+    if effort.thorough and len(lasso.problem) < RESCORE_BELOW_ROWS:
+        _rescore_leaders(lasso, criterion, paths)
     return _choose(paths, one_se=options.criterion == "cv-1se")
+
+
+def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]) -> None:
+    """Solve the leading cells tightly. With few rows, a rough fit's score is a few percent off."""
+    tol, count = lasso.options.control.search_tol * RESCORE_TIGHTER, len(criterion.train)
+    waiting = [
+        (path, k)
+        for path in paths
+        for k, cell in enumerate(path.cells)
+        if cell.lam and cell.converged
+    ]
+    best = np.inf
+    for _ in range(RESCORE_ROUNDS):
+        waiting.sort(key=lambda place: place[0].cells[place[1]].score)
+        leaders, waiting = waiting[:RESCORED_AT_ONCE], waiting[RESCORED_AT_ONCE:]
+        cells = [path.cells[k] for path, k in leaders]
+        if not cells or not cells[0].score - cells[0].std_error / 10 < best:
+            break
+        for chunk in _chunks(lasso, list(range(len(cells)))):
+            unit = lasso.batch([cells[k].phi for k in chunk], criterion.train, criterion.adaptive)
+            batch = unit.at(np.repeat([cells[k].lam for k in chunk], count)[:, None])
+            solution = lasso.solve_roughly(batch, None, max(tol, 1e-8))[0]
+            converged = solution.converged.reshape(-1, count)
+            for k, score, done in zip(
+                chunk, criterion.score(batch, solution)[0], converged, strict=True
+            ):
+                if done.all():
+                    leaders[k][0].cells[leaders[k][1]] = cells[k]._replace(score=score)
+                    best = min(best, score)
 
 
 def _roughness_range(lasso: GroupLasso) -> tuple[float, float]:
@@ -128,7 +174,7 @@ def _beyond_edge(lasso: GroupLasso, result: Search) -> list[float]:
     return [phi * 100] if phi == result.phi.max() and phi * smoothest < 1e4 else []
 
 
-def _chunks(lasso: GroupLasso, phis: list[float]) -> Iterator[list[float]]:
+def _chunks(lasso: GroupLasso, phis: list[Any]) -> Iterator[list[Any]]:
     size = max(1, BATCH_CELLS // (len(lasso.problem) * (lasso.groups.sizes.sum() + 1)))
     for start in range(0, len(phis), size):
         yield phis[start : start + size]

@@ -53,10 +53,12 @@ def iterate(
     widest = np.abs(batch.y).max()
     resid: Floats = batch.y - batch.predict(point.coef)
     for count in range(1, max_iter + 1):
-        point, resid, length, decrement = _one_pass(batch, point, resid, exact=prove)
+        point, resid, length, decrement, overshoot = _one_pass(batch, point, resid, exact=prove)
         smoothing, decrement = _relative_gaps(batch, point, resid, decrement)
         # A full step has already removed most of the decrement.
         gap: Floats = np.maximum(smoothing, np.where(length == 1, decrement / 3, decrement))
+        # A group that is only starting to leave zero adds next to nothing to the decrement.
+        gap = np.maximum(gap, overshoot**2 / 30)
         coef, candidate = point.coef, (gap <= (NEARLY if prove else 1) * tol) | (count == max_iter)
         if prove and candidate.any():
             coef, proven = certify(batch, coef, point.dual)
@@ -113,8 +115,8 @@ def _next_mu(
 
 def _one_pass(
     batch: Batch, point: Iterate, resid: Floats, exact: bool
-) -> tuple[Iterate, Floats, Floats, Floats]:
-    """The next point, its residuals, the step length and the Newton decrement."""
+) -> tuple[Iterate, Floats, Floats, Floats, Floats]:
+    """The next point and residuals, the step length, the decrement and the duals' overshoot."""
     groups, free = batch.groups, batch.n_free
     dual = point.dual.clip(*batch.loss.box)
     slope, weight = batch.loss.linearize(resid, dual, point.mu)
@@ -137,9 +139,16 @@ def _one_pass(
     # The duals take the full step even where the coefficients take less.
     turn = group_step - axis * groups.spread(groups.sum(axis * group_step))
     group_dual = direction + turn / radii
-    group_dual /= groups.spread(np.maximum(groups.norm(group_dual), 1))
+    excess = np.maximum(groups.norm(group_dual), 1)
+    group_dual /= groups.spread(excess)
     moved = Iterate(point.coef + length[:, None] * step, dual + dual_step, group_dual, point.mu)
-    return moved, resid + length[:, None] * move, length, decrement
+    return (
+        moved,
+        resid + length[:, None] * move,
+        length,
+        decrement,
+        excess.max(axis=1, initial=1) - 1,
+    )
 
 
 def _backtrack(

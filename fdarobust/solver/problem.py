@@ -111,7 +111,7 @@ class Batch:
         problems = self.design_of[which], self.weights[which], self.lam[which]
         return Batch(self.y, self.designs, self.n_free, self.groups, *problems, self.loss)
 
-    def at(self, factor: float) -> Batch:
+    def at(self, factor: float | Floats) -> Batch:
         """The same problems with every ``lam`` multiplied."""
         return replace(self, lam=self.lam * factor)
 
