@@ -96,7 +96,10 @@ class Stability:
 
         top = self.frequencies.sort_values(ascending=False, kind="stable")
         top = top.iloc[: np.clip((top > 0).sum(), FEWEST_SHOWN, MOST_SHOWN)]
-        labels, places = [plain(name) for name in top.index], np.arange(len(top))
+        labels, places = (
+            [plain(name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}") for name in top.index],
+            np.arange(len(top)),
+        )
         figure, (bars, links) = panels(2, size=(4.8, max(3.3, 1.2 + 0.17 * len(top))))
         bars.barh(places, top, color=[BLUE if share >= self.threshold else GREY for share in top])
         bars.axvline(self.threshold, color="black", linestyle=":")
