@@ -122,7 +122,7 @@ class TestRightAnswers:
 
     def test_binary_response(self, sample, method):
         # Where most responses tie, a constant is about as good a median as any linear fit.
-        y = sample.signal > np.quantile(sample.signal, 0.5 if method == "lad" else 0.65)
+        y = sample.signal > np.quantile(sample.signal, 0.5 if method in ("lad", "huber") else 0.65)
         results = fr.FunctionalLinearModel(y, sample.curves).fit(method)
         assert np.mean((results.fittedvalues > 0.5) == y) > 0.85
         assert (results.robust_weights > 0).mean() > 0.9
