@@ -1,6 +1,6 @@
 """Errors and warnings. Each message gives the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -55,3 +55,9 @@ def suggest(word: object, choices: Iterable[object]) -> str:
         return f"Did you mean {close[0]!r}?"
     shown = ", ".join(repr(name) for name in names[:10])
     return f"Choose from {shown}{', ...' if len(names) > 10 else ''}."
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option that is none of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{name}={value!r} is not known. {suggest(value, choices)}")

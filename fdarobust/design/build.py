@@ -21,7 +21,7 @@ from fdarobust.design.source import Source, learn_source
 from fdarobust.design.table import Table
 from fdarobust.design.terms import Term, learn_term
 from fdarobust.design.transforms import CurveRequest
-from fdarobust.exceptions import DataError, FormulaError, OptionError, suggest
+from fdarobust.exceptions import DataError, FormulaError, OptionError, require_choice
 
 FEWEST_ROWS = 3
 
@@ -98,10 +98,7 @@ def _usable_rows(
     weights: Any,
     subjects: Any,
 ) -> tuple[Rows, Floats, Ints | None, Bools]:
-    if missing not in ("drop", "raise"):
-        raise OptionError(
-            f"missing={missing!r} is not known. {suggest(missing, ['drop', 'raise'])}"
-        )
+    require_choice("missing", missing, ("drop", "raise"))
     expressions = [formula.response, *(each for term in formula.scalar_terms for each in term)]
     names = [name for expression in expressions for name in expression.variables.values()]
     extra = dict(formula.borrowed)

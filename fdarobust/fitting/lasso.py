@@ -54,7 +54,7 @@ class LassoFit:
 class GroupLasso:
     """The criterion for one problem and loss, at any ``lam`` and ``phi``.
 
-    ``adaptive`` multiplies each term's penalty; with a row per fold, `batch` uses those.
+    ``adaptive`` multiplies each term's penalty; `batch` also takes a row of them per fold.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.exceptions import OptionError, suggest
+from fdarobust.exceptions import OptionError, require_choice
 
 CHOICES = {
     "method": ("robust", "lad", "classical", "huber"),
@@ -64,8 +64,7 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if not isinstance(value := getattr(self, name), str) or value not in choices:
-                raise OptionError(f"{name}={value!r} is not known. {suggest(value, choices)}")
+            require_choice(name, getattr(self, name), choices)
         object.__setattr__(self, "lam", _read_grid("lam", self.lam))
         object.__setattr__(self, "phi", _read_grid("phi", self.phi))
         if isinstance(self.cv, Iterator):

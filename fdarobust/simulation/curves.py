@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.exceptions import OptionError, suggest
+from fdarobust.exceptions import require_choice
 
 CURVE_KINDS = ("paper", "rough")
 PAPER_DAMAGE = ("asymmetric", "symmetric", "partial", "peak")
@@ -33,8 +33,7 @@ def draw_curves(n: int, grid: Floats, kind: str, rng: np.random.Generator) -> Fl
     -------
     ndarray of shape (n, len(grid))
     """
-    if kind not in CURVE_KINDS:
-        raise OptionError(f"curves={kind!r} is not known. {suggest(kind, CURVE_KINDS)}")
+    require_choice("curves", kind, CURVE_KINDS)
     if kind == "rough":
         curves = rng.normal(size=(len(grid), n))
         for k, link in enumerate(np.exp(-5 * np.diff(grid) / np.ptp(grid)), start=1):
@@ -75,8 +74,7 @@ def damage_curves(
     -------
     ndarray
     """
-    if kind not in CURVE_DAMAGE:
-        raise OptionError(f"damage={kind!r} is not known. {suggest(kind, CURVE_DAMAGE)}")
+    require_choice("damage", kind, CURVE_DAMAGE)
     n, m = curves.shape
     if kind in PAPER_DAMAGE:
         sign = 1.0 if kind == "asymmetric" else rng.choice([-1.0, 1.0], (n, 1))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.basis import trapezoid_weights
-from fdarobust.exceptions import OptionError, suggest
+from fdarobust.exceptions import OptionError, require_choice
 from fdarobust.fitting.options import require_count
 from fdarobust.simulation.curves import CURVE_DAMAGE, damage_curves, draw_curves
 
@@ -127,8 +127,7 @@ def simulate(
         *checks,
         *(("damage", k, CURVE_DAMAGE + RESPONSE_DAMAGE) for k in kinds),
     ]:
-        if value not in known:
-            raise OptionError(f"{name}={value!r} is not known. {suggest(value, known)}")
+        require_choice(name, value, known)
     for name, count, least in (("n", n, 1), ("n_curves", n_curves, 1), ("n_points", n_points, 2)):
         require_count(name, count, least)
     if not (0 <= share <= 1 and 0 <= shared <= 1):
