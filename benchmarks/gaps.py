@@ -10,7 +10,7 @@ import pandas as pd
 from common import draw, start
 from real import add_data_option, data_sets
 
-from fdarobust.design.completion import learn_from_gaps
+from fdarobust.data.completion import learn_from_gaps
 
 
 def error_ratio(curves, at_end):

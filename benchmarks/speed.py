@@ -14,8 +14,8 @@ from real import add_data_option, data_sets
 from sklearn.model_selection import PredefinedSplit
 
 import fdarobust as fr
-from fdarobust.design.basis import Basis, trapezoid_weights
 from fdarobust.simulation.study import model_of
+from fdarobust.terms.basis import Basis, trapezoid_weights
 
 # In the simulation's own units, on a domain of length 50.
 PHIS = 50.0**4 * np.geomspace(1e-8, 1, 5)

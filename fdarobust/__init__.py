@@ -16,16 +16,15 @@ _HOMES = {
     "Prediction": "results.prediction",
     "Stability": "results.stability",
     "compare": "results.compare",
-    "curves_from_long": "design.long",
-    "f": "design.options",
+    "curves_from_long": "data.long",
+    "f": "terms.options",
     "load": "results.results",
 }
 _PACKAGES = ("datasets", "simulation")
 
 if TYPE_CHECKING:
     from fdarobust import datasets, simulation
-    from fdarobust.design.long import curves_from_long
-    from fdarobust.design.options import f
+    from fdarobust.data.long import curves_from_long
     from fdarobust.estimator import FunctionalRegressor
     from fdarobust.fitting.options import Control
     from fdarobust.model import FunctionalLinearModel
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from fdarobust.results.prediction import Prediction
     from fdarobust.results.results import FunctionalLinearResults, load
     from fdarobust.results.stability import Stability
+    from fdarobust.terms.options import f
 
 __all__ = [
     "Control",

@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdarobust._typing import Floats
-from fdarobust.design.columns import is_scikit_fda
-from fdarobust.design.labels import stem
-from fdarobust.design.options import f
+from fdarobust.data.columns import is_scikit_fda
+from fdarobust.data.labels import stem
 from fdarobust.exceptions import OptionError
 from fdarobust.fitting.options import require_count
 from fdarobust.model import FunctionalLinearModel
+from fdarobust.terms.options import f
 
 
 class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

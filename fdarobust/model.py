@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from fdarobust._resources import one_blas_thread
+from fdarobust.data.table import Table
 from fdarobust.design.arrays import formula_from_arrays
 from fdarobust.design.build import build
-from fdarobust.design.formula import caller_namespace, read_formula
-from fdarobust.design.table import Table
 from fdarobust.exceptions import ConvergenceWarning
-from fdarobust.fitting.estimate import estimate
-from fdarobust.fitting.folds import plan_folds
 from fdarobust.fitting.options import Control, FitOptions
 from fdarobust.fitting.problem import make_problem
-from fdarobust.results.record import LiveFit, Outcome
+from fdarobust.formula.parsing import caller_namespace, read_formula
+from fdarobust.lasso.folds import plan_folds
+from fdarobust.record.fits import LiveFit, Outcome
 from fdarobust.results.results import FunctionalLinearResults
+from fdarobust.robust.estimate import estimate
 
 
 class FunctionalLinearModel:
@@ -157,9 +157,9 @@ class FunctionalLinearModel:
             Control() if control is None else control,
         )  # fmt: skip
         with one_blas_thread():
-            problem, place = make_problem(self._layout, self._sample)
+            problem, terms, place = make_problem(self._layout, self._sample)
             found = estimate(problem, plan_folds(problem, self._sample, place, options), options)
-        fit = LiveFit(self._layout, self._sample, place, found, options)
+        fit = LiveFit(self._layout, terms, self._sample, place, found, options)
         _warn_if_unconverged(fit.outcome)
         return FunctionalLinearResults(fit)
 

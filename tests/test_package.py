@@ -11,15 +11,22 @@ ROOT = Path(fr.__file__).parent
 LAYERS = [
     {"exceptions", "_typing"},
     {"_numerics", "_resources"},
-    {"design", "solver"},
+    {"terms", "solver"},
+    {"data", "families"},
+    {"formula"},
+    {"design"},
     {"fitting"},
+    {"lasso", "mixed"},
+    {"robust"},
     {"inference"},
+    {"record"},
+    {"plots", "storage"},
     {"results"},
     {"model", "estimator"},
     {"simulation", "datasets", "__init__"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-BANNED = {"solver": {"pandas", "skfda", "fdarobust.design"}, "design": {"fdarobust.solver"}}
+BANNED = {"solver": {"pandas", "skfda", "fdarobust.data"}, "data": {"fdarobust.solver"}}
 
 
 def imports(path):
@@ -36,7 +43,7 @@ def imports(path):
 )
 def test_imports_point_down(path):
     layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
-    banned = BANNED.get(layer, set()) | ({"patsy"} if layer != "design" else set())
+    banned = BANNED.get(layer, set()) | ({"patsy"} if layer != "formula" else set())
     for name in imports(path):
         assert not name.startswith(tuple(banned))
         if name.startswith("fdarobust."):

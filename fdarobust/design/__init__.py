@@ -1,1 +1,1 @@
-"""The only layer that reads users' data or imports patsy."""
+"""From a formula and data to the sample that is fitted, and new data likewise."""

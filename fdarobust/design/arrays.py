@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust.design.expressions import Expression
-from fdarobust.design.formula import CurveFactor, Formula
-from fdarobust.design.labels import stem
+from fdarobust.data.labels import stem
+from fdarobust.data.table import Table, holds_curves
 from fdarobust.design.layout import Layout
-from fdarobust.design.options import CurveWithOptions, TermOptions
-from fdarobust.design.table import Table, holds_curves
 from fdarobust.exceptions import DataError
+from fdarobust.formula.expressions import Expression
+from fdarobust.formula.parsing import CurveFactor, Formula
+from fdarobust.terms.options import CurveWithOptions, TermOptions
 
 
 def formula_from_arrays(

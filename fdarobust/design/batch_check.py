@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Floats
-from fdarobust.design.curves import SharedGrid
-from fdarobust.design.formula import Formula
+from fdarobust.data.curves import SharedGrid
+from fdarobust.data.table import Table
 from fdarobust.design.rows import Rows
-from fdarobust.design.scalars import Coding
-from fdarobust.design.table import Table
-from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import FdaRobustError
+from fdarobust.formula.parsing import Formula
+from fdarobust.formula.scalars import Coding
+from fdarobust.formula.transforms import CurveRequest
 
 
 def batch_dependent_scalars(

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.data.columns import as_numbers
+from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_curves, batch_dependent_scalars
-from fdarobust.design.columns import as_numbers
-from fdarobust.design.expressions import Expression
-from fdarobust.design.formula import CurveFactor, Formula
-from fdarobust.design.layout import Layout, Predictors, Sample, multiplier_columns
+from fdarobust.design.layout import Layout, Sample, make_predictors, multiplier_columns
 from fdarobust.design.rows import Rows, gather
-from fdarobust.design.scalars import Coding, learn_coding, stand_in
 from fdarobust.design.source import Source, learn_source
-from fdarobust.design.table import Table
-from fdarobust.design.terms import Term, learn_term
-from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import DataError, FormulaError, OptionError, require_choice
+from fdarobust.formula.expressions import Expression
+from fdarobust.formula.parsing import CurveFactor, Formula
+from fdarobust.formula.scalars import Coding, learn_coding, stand_in
+from fdarobust.formula.transforms import CurveRequest
+from fdarobust.terms.inputs import CurveInput, make_input
 
 FEWEST_ROWS = 3
 
@@ -48,23 +47,21 @@ def build(
         )
     multipliers = _learn_multipliers(formula, rows)
     by = multiplier_columns(multipliers, rows, formula.scope)
-    terms, blocks = _learn_terms(formula, multipliers, by, sources, curves, counts)
+    inputs = _inputs(formula, multipliers, sources, len(y))
 
-    carriers = np.zeros((len(terms), scalars.shape[1]))
+    carriers = np.zeros((len(inputs), scalars.shape[1]))
     carriers[:, 0] = 1
-    for row, term in zip(carriers, terms, strict=True):
+    for row, term in zip(carriers, inputs, strict=True):
         if term.multiplier is not None:
             size = np.abs(scalars).max(axis=0)
-            row[:] = (
-                np.linalg.lstsq(scalars / size, by[term.multiplier][:, 0], rcond=None)[0] / size
-            )
+            row[:] = np.linalg.lstsq(scalars / size, by[term.multiplier], rcond=None)[0] / size
     layout = Layout(
         formula.text,
         formula.response.label,
         coding,
         multipliers,
         sources,
-        terms,
+        inputs,
         carriers,
         formula.scope,
         formula.apart,
@@ -74,7 +71,7 @@ def build(
             *batch_dependent_curves(formula, table, requests),
         ),
     )
-    predictors = Predictors(scalars, blocks, curves)
+    predictors = make_predictors(inputs, scalars, curves, by)
     return layout, Sample(rows.scalars.index, y, predictors, counts, subject_codes, kept, n_filled)
 
 
@@ -198,35 +195,22 @@ def _learn_multipliers(formula: Formula, rows: Rows) -> Coding | None:
     return learn_coding(terms, rows.scalars, formula.scope) if terms else None
 
 
-def _learn_terms(
-    formula: Formula,
-    multipliers: Coding | None,
-    by: dict[str | None, Any],
-    sources: dict[str, Source],
-    curves: dict[str, Floats],
-    weights: Floats,
-) -> tuple[list[Term], list[Floats]]:
+def _inputs(
+    formula: Formula, multipliers: Coding | None, sources: dict[str, Source], n_rows: int
+) -> list[CurveInput]:
     factors: list[CurveFactor] = list(dict.fromkeys(factor for factor, _ in formula.curve_terms))
     if (names := pd.Index([factor.name for factor in factors])).has_duplicates:
         raise FormulaError(
             f"The curve {names[names.duplicated()][0]!r} appears twice with different options. "
             "Write it the same way each time."
         )
-    terms, blocks = [], []
+    inputs = []
     for factor in factors:
         source = factor.source.label
-        term, block = learn_term(
-            factor, curves[source], sources[source].grid, weights, len(factors)
-        )
-        for name in (multipliers.columns_of(factor.name) if multipliers else None) or [term.name]:
-            if name == term.name:
-                terms.append(term)
-                blocks.append(block)
-            else:
-                used = by[name][:, 0] != 0
-                size = (
-                    float(median(np.abs(by[name][used, 0]), weights[used])) if used.any() else 1.0
-                )
-                terms.append(replace(term, name=name, multiplier=name, scale=term.scale * size))
-                blocks.append(block * (by[name] / size))
-    return terms, blocks
+        plain = make_input(factor.name, source, factor.options, sources[source].grid, n_rows)
+        names = (multipliers.columns_of(factor.name) if multipliers else None) or [plain.name]
+        inputs += [
+            plain if name == plain.name else replace(plain, name=name, multiplier=name)
+            for name in names
+        ]
+    return inputs

@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.design.completion import CurveModel
-from fdarobust.design.expressions import Expression
+from fdarobust.data.completion import CurveModel
+from fdarobust.data.table import Table
 from fdarobust.design.rows import Rows, gather
-from fdarobust.design.scalars import Coding
 from fdarobust.design.source import Source
-from fdarobust.design.table import Table
-from fdarobust.design.terms import Term
-from fdarobust.design.transforms import CurveRequest
 from fdarobust.exceptions import FormulaError
+from fdarobust.formula.expressions import Expression
+from fdarobust.formula.scalars import Coding
+from fdarobust.formula.transforms import CurveRequest
+from fdarobust.terms.inputs import CurveInput
 
 
 @dataclass(frozen=True)
 class Predictors:
-    """The scalar columns (n, q), each term's columns (n, k) and each source's curves (n, m).
+    """The scalar columns (n, q), and each source's curves (n, m) on its grid.
 
-    ``patchy`` marks new curves that were mostly filled in.
+    ``treated`` has the curves of each of the layout's inputs, on that input's grid, and
+    ``multipliers`` its multiplier (n,), if any. ``patchy`` marks new curves that were mostly
+    filled in.
     """
 
     scalars: Floats
-    blocks: list[Floats]
     curves: dict[str, Floats]
+    treated: list[Floats]
+    multipliers: list[Floats | None]
     patchy: dict[str, Bools] = field(default_factory=dict)
 
 
@@ -56,7 +58,7 @@ class Layout:
     ----------
     multipliers : Coding or None
         The scalar columns that multiply curves in interactions.
-    carriers : (terms, q)
+    carriers : (inputs, q)
         Each term's multiplier as a combination of the scalar columns. The centring of the term's
         curves is carried by those coefficients.
     apart, exog
@@ -70,7 +72,7 @@ class Layout:
     coding: Coding
     multipliers: Coding | None
     sources: dict[str, Source]
-    terms: list[Term]
+    inputs: list[CurveInput]
     carriers: Floats
     scope: dict[str, Any]
     apart: tuple[str, ...]
@@ -111,19 +113,21 @@ class Layout:
             for name, source in self.sources.items()
         }
         by = multiplier_columns(self.multipliers, rows, self.scope)
-        blocks = [
-            term.columns(curves[term.source], self.sources[term.source].grid) * by[term.multiplier]
-            for term in self.terms
-        ]
         patchy = {name: source.patchy(rows.curves[name]) for name, source in self.sources.items()}
-        return Predictors(scalars, blocks, curves, patchy)
+        return replace(make_predictors(self.inputs, scalars, curves, by), patchy=patchy)
+
+
+def make_predictors(
+    inputs: list[CurveInput], scalars: Floats, curves: dict[str, Floats], by: dict[str, Floats]
+) -> Predictors:
+    treated = [curves[each.source] for each in inputs]
+    multipliers = [None if each.multiplier is None else by[each.multiplier] for each in inputs]
+    return Predictors(scalars, curves, treated, multipliers)
 
 
 def multiplier_columns(
     coding: Coding | None, rows: Rows, scope: dict[str, Any]
-) -> dict[str | None, Any]:
-    """Each multiplier as an (n, 1) column, by name; None stands for no multiplier."""
-    columns: dict[str | None, Any] = {None: np.ones((len(rows.scalars), 1))}
-    if coding is not None:
-        columns |= zip(coding.names, coding.matrix(rows.scalars, scope).T[:, :, None], strict=True)
-    return columns
+) -> dict[str, Floats]:
+    if coding is None:
+        return {}
+    return dict(zip(coding.names, coding.matrix(rows.scalars, scope).T, strict=True))

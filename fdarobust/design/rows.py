@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools
-from fdarobust.design.columns import as_series
-from fdarobust.design.curves import Curves
-from fdarobust.design.table import Table, align
-from fdarobust.design.transforms import CurveRequest
+from fdarobust.data.columns import as_series
+from fdarobust.data.curves import Curves
+from fdarobust.data.table import Table, align
+from fdarobust.formula.transforms import CurveRequest
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from scipy.interpolate import CubicSpline
 
 from fdarobust._resources import require_memory
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.design.completion import CurveModel, learn_from_gaps, learn_from_traces
-from fdarobust.design.curves import Curves, OwnTimes, SharedGrid, Trace, ascending_order
-from fdarobust.design.expressions import Expression
-from fdarobust.design.labels import Axis, read_axis, show_axis, stem
+from fdarobust.data.completion import CurveModel, learn_from_gaps, learn_from_traces
+from fdarobust.data.curves import Curves, OwnTimes, SharedGrid, Trace, ascending_order
+from fdarobust.data.labels import Axis, read_axis, show_axis, stem
 from fdarobust.exceptions import DataError
+from fdarobust.formula.expressions import Expression
 
 # Curves that are observed on less of their common grid than this are smoothed, not filled.
 SPARSE_BELOW = 0.5

@@ -1,1 +1,1 @@
-"""The methods, their tuning, the screen and the refit: arrays in, arrays out."""
+"""What every method shares: its options, the problem that it gets and the fit that it gives."""

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
 
 import numpy as np
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.layout import Layout, Sample
+from fdarobust.terms.linear import LinearTerm, learn_term
 
 
-class Blocks(Protocol):
-    """Each term's columns: a list, or something that makes them when they are read."""
+@dataclass(frozen=True)
+class Block:
+    """Columns (n, k) that enter or leave a model together.
 
-    def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[Floats]: ...
-    def __getitem__(self, j: Any, /) -> Floats: ...
+    Attributes
+    ----------
+    roughness : (k,)
+        Of each column's mode, on the unit interval.
+    penalty_weight : float
+        Zero for a block that is never dropped.
+    length, scale : float
+        The sizes of its domain and its curves in the user's units.
+    """
+
+    columns: Floats
+    roughness: Floats
+    penalty_weight: float = 1.0
+    length: float = 1.0
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,6 @@ class Problem:
     ----------
     scalars : (n, q)
         The intercept comes first.
-    blocks : list of (n, k)
-    roughness : list of (k,)
-        Of each block's modes, on the unit interval.
-    penalty_weights, lengths, scales : (G,)
-        Each term's own weight, and the sizes of its domain and its curves in the user's units.
     source_of : (G,)
         Each term's position in ``curves``.
     rows : (n,)
@@ -57,11 +64,7 @@ class Problem:
     weights: Floats
     subjects: Ints | None
     scalars: Floats
-    blocks: Blocks
-    roughness: list[Floats]
-    penalty_weights: Floats
-    lengths: Floats
-    scales: Floats
+    blocks: list[Block]
     source_of: Ints
     curves: list[Floats]
     rows: Ints
@@ -69,6 +72,18 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def columns(self) -> list[Floats]:
+        return [block.columns for block in self.blocks]
+
+    @property
+    def roughness(self) -> list[Floats]:
+        return [block.roughness for block in self.blocks]
+
+    @property
+    def penalty_weights(self) -> Floats:
+        return np.array([block.penalty_weight for block in self.blocks])
 
     @property
     def clusters(self) -> Ints:
@@ -84,7 +99,7 @@ class Problem:
             weights=self.weights[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
             scalars=self.scalars[rows],
-            blocks=[block[rows] for block in self.blocks],
+            blocks=[replace(block, columns=block.columns[rows]) for block in self.blocks],
             rows=self.rows[rows],
         )
 
@@ -100,15 +115,17 @@ class Coefficients:
     def kept(self) -> Bools:
         return np.array([coef.any() for coef in self.blocks])
 
-    def predict(self, scalars: Floats, blocks: Blocks) -> Floats:
+    def predict(self, scalars: Floats, blocks: list[Floats]) -> Floats:
         parts = (
             block @ coef for block, coef in zip(blocks, self.blocks, strict=True) if coef.any()
         )
         return sum(parts, scalars @ self.scalars)
 
 
-def make_problem(layout: Layout, sample: Sample) -> tuple[Problem, Ints]:
-    """The problem, and the place of each of the sample's rows in it.
+def make_problem(
+    layout: Layout, sample: Sample, fine: bool = False
+) -> tuple[Problem, list[LinearTerm], Ints]:
+    """The problem, its terms, and the place of each of the sample's rows in it.
 
     Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
     every step, and no row is validated against its own copy.
@@ -121,24 +138,29 @@ def make_problem(layout: Layout, sample: Sample) -> tuple[Problem, Ints]:
     spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
     spread[0] = 1
     units = Units(y_centre, robust_sd(sample.y - y_centre, weights) or 1.0, centre, spread)
+    terms, blocks = [], []
+    for curve, values, multiplier in zip(
+        layout.inputs, predictors.treated, predictors.multipliers, strict=True
+    ):
+        term, columns = learn_term(curve, values, multiplier, weights, fine)
+        terms.append(term)
+        blocks.append(
+            Block(columns, term.modes.roughness, curve.penalty_weight, curve.length, term.scale)
+        )
     problem = Problem(
         (sample.y - y_centre) / units.y_scale,
         weights,
         sample.subjects,
         units.reduce(predictors.scalars),
-        predictors.blocks,
-        [term.basis.roughness for term in layout.terms],
-        np.array([term.penalty_weight for term in layout.terms]),
-        np.array([term.length for term in layout.terms]),
-        np.array([term.scale for term in layout.terms]),
-        np.array([list(layout.sources).index(term.source) for term in layout.terms]),
+        blocks,
+        np.array([list(layout.sources).index(term.source) for term in layout.inputs]),
         list(predictors.curves.values()),
         np.arange(len(weights)),
         units,
     )
     if len(first) < len(weights):
         problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))
-    return problem, place
+    return problem, terms, place
 
 
 def _first_copies(sample: Sample) -> Ints:

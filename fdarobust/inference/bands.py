@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.estimate import Estimate
-from fdarobust.fitting.ridge import Posterior
+from fdarobust.mixed.ridge import Posterior
+from fdarobust.robust.estimate import Estimate
 
 # REML's prior rules out whatever the curves cannot show, so a further function of this smoothness
 # is allowed for: a share of it where the curves vary, and all of it where they hardly do.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.estimate import Estimate
-from fdarobust.fitting.ridge import Covariance, Posterior
+from fdarobust.mixed.ridge import Covariance, Posterior
+from fdarobust.robust.estimate import Estimate
 
 MOST_SCORES = 2000
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.estimate import Estimate
-from fdarobust.fitting.screen import Screen
+from fdarobust.robust.estimate import Estimate
+from fdarobust.robust.screen import Screen
 
 LEAST_LIMIT = 8.0
 MARGIN = 2.0

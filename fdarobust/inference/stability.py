@@ -9,11 +9,11 @@ import numpy as np
 from fdarobust._resources import one_blas_thread, progress_bar
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.fitting.estimate import Estimate
-from fdarobust.fitting.flags import Flags
-from fdarobust.fitting.lasso import GroupLasso
-from fdarobust.fitting.prune import evidence_needed, prune
-from fdarobust.fitting.refit import Refit
+from fdarobust.lasso.design import GroupLasso
+from fdarobust.robust.estimate import Estimate
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.prune import evidence_needed, prune
+from fdarobust.robust.refit import Refit
 
 # Fixed, so that the numbers do not depend on how many workers share the tasks.
 HALVES_PER_TASK = 10
@@ -79,7 +79,7 @@ def _choose(
     lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: tuple[Floats, float] | None
 ) -> Bools:
     problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
-    chosen = np.zeros((len(halves), len(problem.blocks)), dtype=bool)
+    chosen = np.zeros((len(halves), len(problem.columns)), dtype=bool)
     chosen[:, lasso.free] = True
     chosen[:, lasso.penalised] = _first_to_enter(lasso, phi, rows * problem.weights, size)
     if refit is not None:

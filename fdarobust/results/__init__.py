@@ -1,1 +1,1 @@
-"""Labelled output: attributes, reports, the summary, plots and files."""
+"""Labelled output: attributes, reports and the summary."""

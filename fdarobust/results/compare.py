@@ -56,7 +56,7 @@ def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
         "CV MAE (optimistic)": fit.assessment.held_out_mae,
         "converged": results.converged,
     }
-    effects = zip(fit.layout.terms, fit.assessment.effects, strict=True)
+    effects = zip(fit.layout.inputs, fit.assessment.effects, strict=True)
     return (
         {("fit", name): value for name, value in figures.items()}
         | {("effect", term.name): float(effect) for term, effect in effects}

@@ -14,15 +14,20 @@ from fdarobust.design.arrays import new_variables
 from fdarobust.design.layout import Predictors
 from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning
 from fdarobust.fitting.options import require_share
-from fdarobust.results.record import LiveFit, Outcome, SavedFit
+from fdarobust.record.fits import LiveFit, SavedFit
 
 _FAR = "lie far outside those that the model was fitted on. Check them before you trust the result."
 _PATCHY = "are observed on under half of the domain, so their intervals are too narrow."
 
 
-def fitted_values(outcome: Outcome, predictors: Predictors) -> Floats:
-    units = outcome.units
-    reduced = outcome.coefficients.predict(units.reduce(predictors.scalars), predictors.blocks)
+def term_columns(fit: LiveFit | SavedFit, predictors: Predictors) -> list[Floats]:
+    given = zip(fit.terms, predictors.treated, predictors.multipliers, strict=True)
+    return [term.columns(values, multiplier) for term, values, multiplier in given]
+
+
+def fitted_values(fit: LiveFit | SavedFit, predictors: Predictors) -> Floats:
+    units, columns = fit.outcome.units, term_columns(fit, predictors)
+    reduced = fit.outcome.coefficients.predict(units.reduce(predictors.scalars), columns)
     return units.y_centre + units.y_scale * reduced
 
 
@@ -41,7 +46,7 @@ class Prediction:
             variables = new_variables(fit.layout, data, exog)
             index, self._complete, self._predictors = fit.layout.read(variables, fit.curve_model)
             values = np.full(len(index), np.nan)
-            values[self._complete] = fitted_values(fit.outcome, self._predictors)
+            values[self._complete] = fitted_values(fit, self._predictors)
             far = {
                 name: fence.beyond(self._predictors.curves[name])
                 for name, fence in fit.fences.items()
@@ -86,7 +91,8 @@ class Prediction:
                 SmallSampleWarning,
                 stacklevel=2,
             )
-        kept = [predictors.blocks[j] for j in np.flatnonzero(outcome.coefficients.kept)]
+        columns = term_columns(self._fit, predictors)
+        kept = [columns[j] for j in np.flatnonzero(outcome.coefficients.kept)]
         scalars, unit = (
             outcome.units.reduce(predictors.scalars),
             np.full(len(self.predicted), np.nan),

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._numerics import any_in_row
-from fdarobust.design.labels import show_axis
-from fdarobust.fitting.reweight import CUTOFF
-from fdarobust.fitting.screen import FLAG_ABOVE
-from fdarobust.results.record import LiveFit, Outcome, SavedFit
+from fdarobust.data.labels import show_axis
+from fdarobust.record.fits import LiveFit, Outcome, SavedFit
+from fdarobust.robust.reweight import CUTOFF
+from fdarobust.robust.screen import FLAG_ABOVE
 
 VERDICTS = (
     "ordinary",
@@ -68,7 +68,7 @@ def selection_table(fit: LiveFit | SavedFit) -> pd.DataFrame:
         "dropped_at": dropped_at(outcome),
         "reason": reasons(outcome),
     }
-    return pd.DataFrame(columns, index=pd.Index([t.name for t in fit.layout.terms], name="curve"))
+    return pd.DataFrame(columns, index=pd.Index([t.name for t in fit.layout.inputs], name="curve"))
 
 
 def search_table(outcome: Outcome) -> pd.DataFrame:
@@ -102,7 +102,7 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
     cases = [bad & in_model & ~wild, bad & covariate, bad, curve, covariate]
     verdict = np.select(cases, [4, 5, 3, 1, 2], 0)
 
-    names = np.array([term.source for term in layout.terms], dtype=object)[worst]
+    names = np.array([term.source for term in layout.inputs], dtype=object)[worst]
     predictor = np.where(curve, names, "")
     on_scalar = np.isin(verdict, (2, 5))
     predictor[on_scalar] = np.array(layout.coding.names)[flags.scalar_outlyingness.argmax(axis=1)][

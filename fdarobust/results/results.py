@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._resources import one_blas_thread
-from fdarobust.design.labels import show_axis
+from fdarobust.data.labels import show_axis
 from fdarobust.exceptions import NotAvailableError, OptionError, suggest
 from fdarobust.fitting.options import require_count, require_share
 from fdarobust.inference.stability import default_size, resample_selection
-from fdarobust.results import reports, saving
+from fdarobust.record.fits import LiveFit, SavedFit, reported_scalars
+from fdarobust.results import reports
 from fdarobust.results.prediction import Prediction, fitted_values
-from fdarobust.results.record import LiveFit, SavedFit, reported_scalars
 from fdarobust.results.stability import Stability
+from fdarobust.storage import saving
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +51,7 @@ class FunctionalLinearResults:
 
     def __init__(self, fit: LiveFit | SavedFit) -> None:
         self._fit, outcome = fit, fit.outcome
-        self._names = [term.name for term in fit.layout.terms]
+        self._names = [term.name for term in fit.layout.inputs]
         self.selected = [self._names[j] for j in np.flatnonzero(outcome.coefficients.kept)]
         self.method, self.nobs, self.huber_threshold = (
             outcome.method,
@@ -89,14 +90,15 @@ class FunctionalLinearResults:
         from skfda.representation.basis import BSplineBasis, FDataBasis
 
         outcome, functions = self._fit.outcome, {}
-        for term, coef in zip(self._fit.layout.terms, outcome.coefficients.blocks, strict=True):
-            source = self._fit.layout.sources[term.source]
-            domain = term.start, max(term.start + term.length * term.wraps, source.positions.max())
+        for term, coef in zip(self._fit.terms, outcome.coefficients.blocks, strict=True):
+            curve = term.curve
+            source = self._fit.layout.sources[curve.source]
+            domain = curve.start, max(curve.start + curve.length * curve.wraps, curve.grid[-1])
             basis = BSplineBasis(domain, n_basis=term.basis.size, order=term.basis.degree + 1)
-            functions[term.name] = FDataBasis(
+            functions[curve.name] = FDataBasis(
                 basis,
                 outcome.units.y_scale * term.spline_coefficients(coef),
-                dataset_name=term.name,
+                dataset_name=curve.name,
                 argument_names=(source.axis_name or None,),
             )
         return functions
@@ -114,17 +116,17 @@ class FunctionalLinearResults:
             Indexed by the grid.
         """
         j, outcome = self._position(name), self._fit.outcome
-        term = self._fit.layout.terms[j]
-        source = self._fit.layout.sources[term.source]
-        values = outcome.units.y_scale * term.evaluate(outcome.coefficients.blocks[j], source.grid)
-        index = show_axis(source.grid, source.axis).rename(source.axis_name or None)
+        term = self._fit.terms[j]
+        source = self._fit.layout.sources[term.curve.source]
+        values = outcome.units.y_scale * term.evaluate(outcome.coefficients.blocks[j])
+        index = show_axis(term.curve.grid, source.axis).rename(source.axis_name or None)
         return pd.Series(values, index=index, name=name)
 
     @property
     def params(self) -> pd.Series:
         """The intercept and the scalar coefficients, for uncentred curves."""
         units, coefficients = self._fit.outcome.units, self._fit.outcome.coefficients
-        values = units.y_scale * coefficients.predict(*reported_scalars(self._fit.layout, units))
+        values = units.y_scale * coefficients.predict(*reported_scalars(self._fit))
         values[0] += units.y_centre
         return pd.Series(values, index=list(self._fit.layout.coding.names))
 
@@ -132,7 +134,7 @@ class FunctionalLinearResults:
     def fittedvalues(self) -> pd.Series:
         """The model's value for each row that entered the fit."""
         sample = self._live.sample
-        return pd.Series(fitted_values(self._fit.outcome, sample.predictors), index=sample.index)
+        return pd.Series(fitted_values(self._fit, sample.predictors), index=sample.index)
 
     @property
     def resid(self) -> pd.Series:
@@ -279,10 +281,8 @@ class FunctionalLinearResults:
                 "coefficient is zero by selection, not by measurement. Refit with select=False in "
                 "its term for a band, or see stability_selection()."
             )
-        term, estimate = fit.layout.terms[j], self.coef_values(name)
-        errors = fit.outcome.units.y_scale * term.evaluate(
-            root, fit.layout.sources[term.source].grid
-        )
+        term, estimate = fit.terms[j], self.coef_values(name)
+        errors = fit.outcome.units.y_scale * term.evaluate(root)
         half = fit.uncertainty.half_width(errors, alpha, simultaneous)
         return pd.DataFrame(
             {"estimate": estimate, "lower": estimate - half, "upper": estimate + half}
@@ -322,7 +322,7 @@ class FunctionalLinearResults:
         if not 0.5 < threshold <= 1:
             raise OptionError(f"threshold must be over 0.5 and at most 1, not {threshold!r}.")
         choices = resample_selection(estimate, n_subsamples, size, seed, n_jobs)
-        forced = tuple(term.name for term in self._fit.layout.terms if term.penalty_weight == 0)
+        forced = tuple(term.name for term in self._fit.layout.inputs if term.penalty_weight == 0)
         return Stability(
             pd.DataFrame(choices, columns=pd.Index(self._names, name="curve")), threshold, forced
         )
@@ -346,7 +346,7 @@ class FunctionalLinearResults:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.model_plots import plot_coefficients
+        from fdarobust.plots.model import plot_coefficients
 
         if not names:
             few = len(self._names) <= ALL_PANELS_UP_TO or not self.selected
@@ -369,7 +369,7 @@ class FunctionalLinearResults:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.model_plots import plot_path
+        from fdarobust.plots.model import plot_path
 
         return plot_path(self._fit)
 
@@ -380,7 +380,7 @@ class FunctionalLinearResults:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.model_plots import plot_search
+        from fdarobust.plots.model import plot_search
 
         if self._fit.outcome.search is None:
             raise NotAvailableError(
@@ -395,7 +395,7 @@ class FunctionalLinearResults:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.row_plots import plot_outliers
+        from fdarobust.plots.rows import plot_outliers
 
         return plot_outliers(self._live, self.outlier_report())
 
@@ -406,7 +406,7 @@ class FunctionalLinearResults:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.row_plots import plot_diagnostics
+        from fdarobust.plots.rows import plot_diagnostics
 
         return plot_diagnostics(self._live, self.outlier_report(), self.fittedvalues.to_numpy())
 

@@ -92,7 +92,7 @@ class Stability:
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.results.drawing import BLUE, GREY, panels, plain
+        from fdarobust.plots.drawing import BLUE, GREY, panels, plain
 
         top = self.frequencies.sort_values(ascending=False, kind="stable")
         top = top.iloc[: np.clip((top > 0).sum(), FEWEST_SHOWN, MOST_SHOWN)]

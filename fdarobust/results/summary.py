@@ -13,7 +13,7 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
-from fdarobust.results.record import LiveFit, SavedFit
+from fdarobust.record.fits import LiveFit, SavedFit
 from fdarobust.results.reports import reasons
 
 WIDTH = 78
@@ -97,7 +97,7 @@ def summarise(
             why,
         ]
         for term, kept, effect, edf, why in zip(
-            fit.layout.terms,
+            fit.layout.inputs,
             outcome.coefficients.kept,
             assessment.effects,
             assessment.freedom,
@@ -134,7 +134,7 @@ def _overview(fit: LiveFit | SavedFit) -> list[list[str]]:
         left["Subjects"] = str(outcome.n_subjects)
     left["Rows dropped"] = str(outcome.n_dropped)
     left["Rows set aside"] = str(assessment.n_set_aside)
-    left["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.layout.terms)}"
+    left["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.layout.inputs)}"
     left["Robust scale"] = f"{assessment.scale:.4g}"
 
     errors = {"CV RMSE*": assessment.held_out_rmse, "CV MAE*": assessment.held_out_mae}

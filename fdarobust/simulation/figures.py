@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fdarobust.results.drawing import BLUE, GREEN, GREY, VERMILION, legend, panels
+from fdarobust.plots.drawing import BLUE, GREEN, GREY, VERMILION, legend, panels
 from fdarobust.simulation.curves import PAPER_DAMAGE
 from fdarobust.simulation.paper import METHODS, Paper
 from fdarobust.simulation.study import model_of

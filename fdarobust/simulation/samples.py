@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.design.basis import trapezoid_weights
 from fdarobust.exceptions import OptionError, require_choice
 from fdarobust.fitting.options import require_count
 from fdarobust.simulation.curves import CURVE_DAMAGE, damage_curves, draw_curves
+from fdarobust.terms.basis import trapezoid_weights
 
 Beta = Callable[[Floats], Floats]
 ERROR_LAWS = ("normal", "t2", "t7")

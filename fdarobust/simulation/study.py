@@ -12,12 +12,12 @@ import pandas as pd
 
 from fdarobust._resources import one_blas_thread, progress_bar
 from fdarobust._typing import Floats
-from fdarobust.design.basis import trapezoid_weights
-from fdarobust.design.options import f
 from fdarobust.fitting.options import Control, require_count
 from fdarobust.model import FunctionalLinearModel
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.simulation.samples import Simulated, simulate
+from fdarobust.terms.basis import trapezoid_weights
+from fdarobust.terms.options import f
 
 ORACLE = "oracle"
 MOST_ORACLE_COMPONENTS = 10

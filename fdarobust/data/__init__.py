@@ -1,0 +1,1 @@
+"""Reading users' tables, curves and labels, and completing gaps."""

@@ -1,0 +1,220 @@
+"""Completing a partly observed curve from its own values and from the other curves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdarobust._numerics import median, thin
+from fdarobust._typing import Floats, Ints
+from fdarobust.data.curves import Trace
+from fdarobust.terms.basis import Basis
+
+MOST_CURVES = 500
+MOST_COMPONENTS = 30
+MOST_TESTED = 40
+DOUBTS = (0.0, 1e-3, 0.03, 0.2, 0.6, 1.0)
+WILD_BEYOND = 3.0
+
+
+@dataclass(frozen=True)
+class CurveModel:
+    """Curves as ``mean + scores @ loadings + remainder``, with standard normal scores.
+
+    The remainder has standard deviation ``noise``, and a correlation that falls by a factor e
+    over ``reach`` grid steps. A curve is completed by its conditional mean.
+    """
+
+    mean: Floats
+    loadings: Floats
+    noise: Floats
+    reach: float
+
+    def complete(self, steps: Floats, values: Floats) -> Floats:
+        """The whole curve, from ``values`` at ascending, possibly fractional, grid ``steps``."""
+        low = np.minimum(steps.astype(int), len(self.mean) - 2)
+        share = steps - low
+        loadings, mean, noise = (
+            each[..., low] * (1 - share) + each[..., low + 1] * share
+            for each in (self.loadings, self.mean, self.noise)
+        )
+        centred = values - mean
+
+        known = np.vstack([loadings, centred]) / noise
+        if self.reach:
+            link = np.exp(-np.diff(steps) / self.reach)
+            known[:, 1:] = (known[:, 1:] - link * known[:, :-1]) / np.sqrt(1 - link**2)
+        white, target = known[:-1], known[-1]
+        scores = np.linalg.solve(white @ white.T + np.eye(len(white)), white @ target)
+        curve = self.mean + scores @ self.loadings
+        if self.reach:
+            curve += self.noise * self._bridge(steps, (centred - scores @ loadings) / noise)
+        return curve
+
+    def _bridge(self, steps: Floats, remainder: Floats) -> Floats:
+        """The remainder's conditional mean, which depends on the two nearest known points."""
+        grid = np.arange(len(self.mean))
+        steps, remainder = np.r_[-np.inf, steps, np.inf], np.r_[0, remainder, 0]
+        after = np.searchsorted(steps, grid, side="right")
+        left = np.exp((steps[after - 1] - grid) / self.reach)
+        right = np.exp((grid - steps[after]) / self.reach)
+        pulls = (
+            left * (1 - right**2) * remainder[after - 1] + right * (1 - left**2) * remainder[after]
+        )
+        return pulls / (1 - (left * right) ** 2)
+
+    def fill(self, values: Floats) -> None:
+        """Fill the gaps in each row, in place."""
+        for row in np.flatnonzero(np.isnan(values).any(axis=1)):
+            gaps = np.isnan(values[row])
+            curve = self.complete(np.flatnonzero(~gaps).astype(float), values[row, ~gaps])
+            values[row, gaps] = curve[gaps]
+
+
+def learn_from_gaps(values: Floats) -> CurveModel:
+    """Principal components of curves on one grid, alternating with the filling of their gaps."""
+    given = values[thin(len(values), MOST_CURVES)]
+    gaps, steps = np.isnan(given), np.arange(given.shape[1])
+    filled = np.array(
+        [np.interp(steps, steps[~g], row[~g]) for row, g in zip(given, gaps, strict=True)]
+    )
+    doubt = _choose_doubt(given, filled)
+    model = _Components(filled).model(doubt)
+    for turn in range(2 + round(20 * gaps.mean()) if gaps.any() else 0):
+        filled = given.copy()
+        model.fill(filled)
+        doubt = _choose_doubt(given, filled) if turn == 0 else doubt
+        model = _Components(filled).model(doubt)
+    return model
+
+
+def _choose_doubt(given: Floats, filled: Floats) -> float:
+    """By how well stretches hidden from some curves are filled from the others."""
+    n, m = given.shape
+    if n < 6 or m < 4:
+        return 0.5
+    tested = thin(n, min(n // 3, MOST_TESTED))
+    components, width = _Components(np.delete(filled, tested, axis=0)), max(m // 8, 1)
+    since = np.arange(m) - np.linspace(0, m - width, len(tested)).round()[:, None]
+    hidden = (since >= 0) & (since < width)
+    hidden &= ~(hidden | np.isnan(given[tested])).all(axis=1, keepdims=True)
+    errors = []
+    for doubt in DOUBTS:
+        trial = np.where(hidden, np.nan, given[tested])
+        components.model(doubt).fill(trial)
+        errors.append(np.nansum(np.abs(trial - given[tested]), axis=1))
+    typical = np.median(errors, axis=0)
+    return DOUBTS[int(np.argmin(np.array(errors) @ _taming(typical)))]
+
+
+class _Components:
+    """Of curves with unit variance at each point."""
+
+    def __init__(self, curves: Floats) -> None:
+        centre = median(curves)
+        centred = (curves - centre) / (size := np.abs(curves - centre).max() or 1.0)
+        centred *= _taming(np.linalg.norm(centred, axis=1))[:, None]
+        sd = centred.std(axis=0)
+        sd = np.maximum(sd, 1e-3 * (sd.max() or 1.0))
+        self.mean, self.unit = centre + size * centred.mean(axis=0), size * sd
+        standard = (centred - centred.mean(axis=0)) / sd / np.sqrt(len(curves))
+        rank = max(1, min(MOST_COMPONENTS, len(curves) // 4, curves.shape[1] // 3))
+        if standard.shape[1] < len(standard):
+            standard = np.linalg.qr(standard, mode="r")
+        scores = np.linalg.eigh(standard @ standard.T)[1][:, -rank:]
+        self.loadings = scores.T @ standard
+        # The components have absorbed part of what a new curve would leave over.
+        self.remainder = _moments(
+            (standard - scores @ self.loadings) / (1 - rank / max(len(curves), 2))
+        )
+
+    def model(self, doubt: float) -> CurveModel:
+        """``doubt`` is the share of the components' variance that is moved to the remainder."""
+        variance, neighbours = self.remainder + doubt * _moments(self.loadings)
+        variance = max(variance, 1e-12)
+        reach = -1 / np.log(np.clip(neighbours / variance, 0.01, 0.9999))
+        return CurveModel(
+            self.mean,
+            np.sqrt(1 - doubt) * self.loadings * self.unit,
+            self.unit * np.sqrt(variance),
+            reach,
+        )
+
+
+def _moments(root: Floats) -> Floats:
+    """The mean variance at a point, and the covariance of neighbours that goes with it."""
+    variance = np.sum(root**2) / root.shape[1]
+    return np.array([variance, variance - np.sum(np.diff(root) ** 2) / (2 * root.shape[1] - 2)])
+
+
+def _taming(sizes: Floats) -> Floats:
+    """Factors that pull wild curves in, so that they cannot take over the components."""
+    limit = WILD_BEYOND * float(median(sizes))
+    return limit / np.maximum(sizes, limit) if limit else np.ones_like(sizes)
+
+
+def learn_from_traces(traces: list[Trace], grid: Floats) -> CurveModel:
+    """A spline mixed model for sparse, noisy curves, its size chosen by AIC."""
+    traces = [traces[row] for row in thin(len(traces), MOST_CURVES)]
+    times, pooled = (
+        np.concatenate(x) for x in zip(*((t.times, t.values) for t in traces), strict=True)
+    )
+    owner = np.repeat(np.arange(len(traces)), [len(trace.times) for trace in traces])
+    centre = float(median(pooled))
+    unit = float(median(np.abs(pooled - centre))) or np.abs(pooled - centre).max() or 1.0
+    pooled = (pooled - centre) / unit
+    pooled *= _taming(np.sqrt(np.bincount(owner, pooled**2) / np.bincount(owner)))[owner]
+    to_unit = np.array([grid[0], grid[-1]]), np.array([0.0, 1.0])
+
+    best: tuple[float, CurveModel] | None = None
+    for size in (4, 6, 9, 13, 19, 28, 40):
+        basis = Basis(size)
+        score, mean, root, noise = _mixed_model(
+            basis.evaluate(np.interp(times, *to_unit)), pooled, owner
+        )
+        if best is not None and score >= best[0]:
+            break
+        modes = unit * basis.evaluate(np.interp(grid, *to_unit))
+        best = (
+            score,
+            CurveModel(
+                centre + modes @ mean, (modes @ root).T, np.full(len(grid), unit * noise), 0.0
+            ),
+        )
+    assert best is not None
+    return best[1]
+
+
+def _mixed_model(modes: Floats, values: Floats, owner: Ints) -> tuple[float, Floats, Floats, float]:
+    """EM for normal spline coefficients: AIC, their mean, a root of their covariance, the noise."""
+    size, cuts = modes.shape[1], np.flatnonzero(np.diff(owner)) + 1
+    grams = np.array([part.T @ part for part in np.split(modes, cuts)])
+    moments = np.add.reduceat(modes * values[:, None], np.r_[0, cuts])
+    mean = np.linalg.solve(grams.sum(axis=0) + 1e-6 * np.eye(size), moments.sum(axis=0))
+    root, variance = np.diag(1 / (1.0 + np.arange(size))), 0.1
+    deviance = np.inf
+    for _ in range(200):
+        precision = np.eye(size) + root.T @ grams @ root / variance
+        spread = root @ np.linalg.inv(precision) @ root.T
+        pull = (moments - grams @ mean) / variance
+        shifts = np.einsum("nij,nj->ni", spread, pull)
+        about_mean = values - modes @ mean
+        previous, deviance = (
+            deviance,
+            (
+                len(values) * np.log(variance)
+                + np.linalg.slogdet(precision)[1].sum()
+                + about_mean @ about_mean / variance
+                - np.sum(shifts * pull)
+            ),
+        )
+        if previous - deviance < 1e-3 * len(grams):
+            break
+        errors = about_mean - np.einsum("ij,ij->i", modes, shifts[owner])
+        variance = max((errors @ errors + np.sum(spread * grams)) / len(values), 1e-8)
+        mean = mean + shifts.mean(axis=0)
+        eigenvalues, axes = np.linalg.eigh(np.cov(shifts.T, bias=True) + spread.mean(axis=0))
+        root = axes * np.sqrt(np.maximum(eigenvalues, 0))
+    # Few directions have any variance, so the count is that of a covariance of low rank.
+    return deviance + 2 * size * (1 + min(size / 2, 5)), mean, root, float(np.sqrt(variance))

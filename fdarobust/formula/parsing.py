@@ -1,0 +1,214 @@
+"""Reading a formula: patsy does the algebra of terms, and ``f(...)`` is picked out here."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+
+from fdarobust.data.columns import as_series
+from fdarobust.data.table import Table
+from fdarobust.exceptions import FormulaError
+from fdarobust.formula.expressions import Expression, Resolver, evaluate, parse
+from fdarobust.formula.scope import Scope
+from fdarobust.terms.options import TermOptions
+
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class CurveFactor:
+    """One ``f(...)``."""
+
+    source: Expression
+    options: TermOptions
+
+    @property
+    def name(self) -> str:
+        return self.source.label + "'" * self.options.deriv
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model in terms of variables. Each term is a product of factors.
+
+    ``curve_terms`` pairs a curve with the scalar factors that multiply it. ``scope`` holds the
+    caller's functions and constants, and ``borrowed`` the variables found outside the data.
+    ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
+    with None for a constant.
+    """
+
+    text: str
+    response: Expression
+    scalar_terms: list[tuple[Expression, ...]]
+    curve_terms: list[tuple[CurveFactor, tuple[Expression, ...]]]
+    scope: dict[str, Any]
+    borrowed: dict[str, Any]
+    apart: tuple[str, ...] = ()
+    exog: tuple[str | None, ...] | None = None
+
+
+def caller_namespace(depth: int) -> Mapping[str, Any]:
+    """The names seen ``depth`` frames above the function that calls this one."""
+    return patsy.EvalEnvironment.capture(depth + 1).namespace
+
+
+def read_formula(
+    text: str, table: Table, namespace: Mapping[str, Any], reserved: Iterable[str]
+) -> Formula:
+    """Read ``text``. ``reserved`` columns are left out of the dot."""
+    if not isinstance(text, str):
+        raise FormulaError(f"The formula must be text such as 'y ~ f(x)', not {text!r:.60}.")
+    left, summands = _split(text)
+    responses = _expand(left, text)
+    if len(responses) != 1 or len(responses[0]) != 1:
+        raise FormulaError(f"The formula {text!r} needs exactly one response before the ~.")
+    reader = _FactorReader(table, namespace)
+    response = reader.read(responses[0][0])
+    if isinstance(response, CurveFactor):
+        raise FormulaError("The response must be one number per row, not a curve.")
+    first = next(iter(response.variables.values()))
+    resolver = reader.resolver
+    values = resolver.borrowed[first] if first in resolver.borrowed else table.require(first)
+    resolver.n_rows = len(as_series(values, first))
+
+    expanded = [
+        (sign, None if part == "." else [tuple(map(reader.read, t)) for t in _expand(part, text)])
+        for sign, part in summands
+        if not _is_intercept(sign, part)
+    ]
+    apart = (*reserved, *reader.scalar_columns())
+    terms: dict[frozenset[int], tuple[Any, ...]] = {}
+    for sign, products in expanded:
+        for product in (
+            reader.everything_else(Table(table.data, apart)) if products is None else products
+        ):
+            if sign == "+":
+                terms.setdefault(frozenset(map(id, product)), product)
+            else:
+                terms.pop(frozenset(map(id, product)), None)
+    scalar_terms, curve_terms = _sort_terms(terms.values(), text)
+    return Formula(
+        text, response, scalar_terms, curve_terms, Scope(resolver.scope), resolver.borrowed, apart
+    )
+
+
+def _split(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """The left side and the right side's signed summands.
+
+    patsy recurses once per summand, so it could not take hundreds of curves in one piece.
+    """
+    pieces: list[tuple[str, list[str]]] = [("", [])]
+    depth = 0
+    for token in _TOKEN.findall(text):
+        depth += (token in "([{") - (token in ")]}")
+        if depth == 0 and (token == "~" or (token in "+-" and len(pieces) > 1)):
+            pieces.append((token, []))
+        else:
+            pieces[-1][1].append(" " if token in "\r\n" else token)
+    (_, left), *right = [(sign, "".join(tokens).strip()) for sign, tokens in pieces]
+    if depth or [sign for sign, _ in right].count("~") != 1:
+        cause = "has unbalanced brackets" if depth else "needs one ~, as in 'y ~ f(x)'"
+        raise FormulaError(f"The formula {text!r} {cause}.")
+    summands = [("-" if sign == "-" else "+", part) for sign, part in right]
+    return left, summands[1:] if len(summands) > 1 and not summands[0][1] else summands
+
+
+def _is_intercept(sign: str, part: str) -> bool:
+    if sign + part in ("-1", "+0"):
+        raise FormulaError(
+            "The model always has an intercept, without which the fit would depend on the "
+            f"curves' origin. Remove '{sign} {part}' from the formula."
+        )
+    return part in ("0", "1")
+
+
+def _expand(part: str, text: str) -> list[list[str]]:
+    """The code of each factor of each term."""
+    if not part:
+        raise FormulaError(f"The formula {text!r} lacks a term beside one of its operators.")
+    try:
+        terms = patsy.ModelDesc.from_formula(part).rhs_termlist
+    except Exception as error:  # patsy lets its tokenizer's errors through
+        cause = getattr(error, "message", error)
+        raise FormulaError(f"Cannot read {part!r} in the formula: {cause}.") from error
+    return [[factor.code for factor in term.factors] for term in terms if term.factors]
+
+
+class _FactorReader:
+    """Gives the same object for the same code, so that terms can be compared by identity."""
+
+    def __init__(self, table: Table, namespace: Mapping[str, Any]) -> None:
+        self.table, self.namespace = table, namespace
+        self.resolver = Resolver(table, namespace)
+        self.seen: dict[str, Expression | CurveFactor] = {}
+
+    def read(self, code: str) -> Expression | CurveFactor:
+        if code not in self.seen:
+            node = parse(code)
+            if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "f":
+                self.seen[code] = self._curve(node, code)
+            else:
+                self.seen[code] = self.resolver.resolve(node, code)
+        return self.seen[code]
+
+    def _curve(self, call: ast.Call, code: str) -> CurveFactor:
+        if len(call.args) != 1 or any(keyword.arg is None for keyword in call.keywords):
+            raise FormulaError(f"{code} must have one curve, then named options such as n_basis=.")
+        keywords = {str(keyword.arg): self._option(keyword.value) for keyword in call.keywords}
+        source = self.resolver.resolve(call.args[0], ast.unparse(call.args[0]))
+        if source.column is not None:
+            source = Expression.of_column(source.column)
+        return CurveFactor(source, TermOptions.from_keywords(keywords))
+
+    def _option(self, node: ast.expr) -> Any:
+        names: dict[str, Any] = {"np": np}
+        for name in {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}:
+            if name in self.namespace:
+                names[name] = self.namespace[name]
+            if name in self.table.names and (
+                name not in names or isinstance(self.table.data, Mapping)
+            ):
+                names[name] = self.table.require(name)
+        return evaluate(ast.unparse(node), names, ast.unparse(node))
+
+    def scalar_columns(self) -> list[str]:
+        scalars = (factor for factor in self.seen.values() if isinstance(factor, Expression))
+        return [name for factor in scalars for name in factor.variables.values()]
+
+    def everything_else(self, table: Table) -> list[tuple[Any, ...]]:
+        curves = (factor.source for factor in self.seen.values() if isinstance(factor, CurveFactor))
+        rest = table.remaining({name for source in curves for name in source.variables.values()})
+        factors = [(Expression.of_column(name), is_curve) for name, is_curve in rest]
+        return [(CurveFactor(each, TermOptions()) if curve else each,) for each, curve in factors]
+
+
+def _sort_terms(
+    terms: Iterable[tuple[Any, ...]], text: str
+) -> tuple[list[tuple[Expression, ...]], list[tuple[CurveFactor, tuple[Expression, ...]]]]:
+    scalar_terms: dict[frozenset[str], tuple[Expression, ...]] = {}
+    curve_terms = []
+    for product in terms:
+        curves = [factor for factor in product if isinstance(factor, CurveFactor)]
+        scalars = tuple(factor for factor in product if isinstance(factor, Expression))
+        if len(curves) > 1:
+            raise FormulaError(
+                f"{curves[0].name!r} and {curves[1].name!r} are multiplied, but a term can hold "
+                "only one curve. Join them with +."
+            )
+        if curves:
+            curve_terms.append((curves[0], scalars))
+        # A curve's multiplier gets its own effect too, or the fit would depend on the origin.
+        if scalars:
+            scalar_terms.setdefault(frozenset(factor.code for factor in scalars), scalars)
+    if not curve_terms:
+        raise FormulaError(
+            f"The formula {text!r} has no curve. Write one as f(name); its columns need labels "
+            "such as name_900 or name_900.5."
+        )
+    return list(scalar_terms.values()), curve_terms

@@ -1,0 +1,1 @@
+"""The paper's estimator: design, path, search and folds."""

@@ -1,0 +1,234 @@
+"""The search over ``lam`` and ``phi``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fdarobust._numerics import any_in_row
+from fdarobust._resources import progress_bar
+from fdarobust._typing import Bools, Floats
+from fdarobust.lasso.criteria import Criterion
+from fdarobust.lasso.design import GroupLasso
+from fdarobust.solver import Iterate
+
+OUT_OF_RACE_TOL = 2e-2
+RESCORE_BELOW_ROWS = 250
+RESCORE_TIGHTER = 1e-3
+RESCORED_AT_ONCE, RESCORE_ROUNDS = 6, 3
+# All values of phi share each pass while their designs fit in the processor's cache.
+BATCH_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How far and finely an automatic search looks, and how many decades past its best ``lam``.
+
+    A ``thorough`` one also widens its range of ``phi``, and rescores its leaders.
+    """
+
+    decades: int
+    per_decade: int
+    n_phi: int
+    patience: float
+    looseness: float
+    thorough: bool
+
+
+THOROUGH = Effort(decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, thorough=True)
+# Enough where a refit follows, and only the set of curves is passed on.
+COARSE = Effort(decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, thorough=False)
+
+
+@dataclass(frozen=True)
+class Search:
+    """A score for each cell that was tried, and the cell chosen."""
+
+    lam: Floats
+    phi: Floats
+    score: Floats
+    std_error: Floats
+    n_selected: Floats
+    converged: Bools
+    best: int
+
+
+class _Cell(NamedTuple):
+    lam: float
+    phi: float
+    score: float
+    std_error: float
+    n_selected: float
+    converged: bool
+
+
+@dataclass
+class _Path:
+    """The cells of one ``phi``, from the largest ``lam`` down."""
+
+    phi: float
+    cells: list[_Cell] = field(default_factory=list)
+    best_lam: float = np.inf
+    best_score: float = np.inf
+    best_error: float = 0.0
+
+    def add(self, lam: float, score: float, error: float, count: float, converged: bool) -> None:
+        self.cells.append(_Cell(lam, self.phi, score, error, count, converged))
+        # A path still at its empty model has not begun, and gains within noise do not prolong it.
+        if converged and (score < self.best_score - 0.01 * error or count == 0):
+            self.best_lam, self.best_score, self.best_error = lam, score, error
+
+    def has_lost(self, to_beat: float) -> bool:
+        """Whether the next cell is too far behind for its last digits to matter."""
+        if len(self.cells) < 3:
+            return False
+        before, latest = self.cells[-2].score, self.cells[-1].score
+        return latest > to_beat and (latest >= before or 3 * latest - 2 * before > to_beat)
+
+    def has_turned(self, patience: float) -> bool:
+        lam, _, score, *_ = self.cells[-1]
+        decades = np.log10(self.best_lam / lam) + 1e-9
+        clearly_worse = score > self.best_score + self.best_error
+        return bool(decades >= (patience / 2 if clearly_worse else patience))
+
+
+def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
+    """Try every cell of given grids; extend automatic ones until the best is inside them."""
+    options = lasso.options
+    phis = list(phi_grid(lasso, effort.n_phi) if options.phi is None else options.phi)
+    if options.lam is None:
+        lams = (
+            1.01
+            * lasso.largest_lam(phis[0])
+            * np.logspace(0, -effort.decades, effort.decades * effort.per_decade + 1)
+        )
+    else:
+        lams = options.lam[::-1]
+    if not len(lasso.penalised):
+        lams, phis = lams[:1], phis[:1]
+
+    paths: list[_Path] = []
+    with progress_bar("Tuning", len(phis) * len(lams), options.control.progress) as bar:
+        while phis:
+            for chunk in _chunks(lasso, phis):
+                paths += _walk(lasso, criterion, chunk, lams, effort, paths, bar)
+            result = _choose(paths, one_se=False)
+            widens = effort.thorough and options.phi is None and len(lasso.penalised)
+            phis = _beyond_edge(lasso, result) if widens else []
+            bar.total += len(phis) * len(lams)
+    if effort.thorough and len(lasso.problem) < RESCORE_BELOW_ROWS:
+        _rescore_leaders(lasso, criterion, paths)
+    return _choose(paths, one_se=options.criterion == "cv-1se")
+
+
+def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]) -> None:
+    """Solve the leading cells tightly. With few rows, a rough fit's score is a few percent off."""
+    tol, count = lasso.options.control.search_tol * RESCORE_TIGHTER, len(criterion.train)
+    waiting = [
+        (path, k)
+        for path in paths
+        for k, cell in enumerate(path.cells)
+        if cell.lam and cell.converged
+    ]
+    best = np.inf
+    for _ in range(RESCORE_ROUNDS):
+        waiting.sort(key=lambda place: place[0].cells[place[1]].score)
+        leaders, waiting = waiting[:RESCORED_AT_ONCE], waiting[RESCORED_AT_ONCE:]
+        cells = [path.cells[k] for path, k in leaders]
+        if not cells or not cells[0].score - cells[0].std_error / 10 < best:
+            break
+        for chunk in _chunks(lasso, list(range(len(cells)))):
+            unit = lasso.batch([cells[k].phi for k in chunk], criterion.train, criterion.adaptive)
+            batch = unit.at(np.repeat([cells[k].lam for k in chunk], count)[:, None])
+            solution = lasso.solve_roughly(batch, None, max(tol, 1e-8))[0]
+            converged = solution.converged.reshape(-1, count)
+            for k, score, done in zip(
+                chunk, criterion.score(batch, solution)[0], converged, strict=True
+            ):
+                if done.all():
+                    leaders[k][0].cells[leaders[k][1]] = cells[k]._replace(score=score)
+                    best = min(best, score)
+
+
+def _roughness_range(lasso: GroupLasso) -> tuple[float, float]:
+    rough = np.concatenate(lasso.roughness)
+    return rough[rough > 0].min(), rough.max()
+
+
+def phi_grid(lasso: GroupLasso, count: int) -> Floats:
+    """Spread between barely touching the roughest mode and damping the smoothest."""
+    smoothest, roughest = _roughness_range(lasso)
+    return np.geomspace(0.01 / roughest, 100 / smoothest, 2 * count + 1)[1::2]
+
+
+def _beyond_edge(lasso: GroupLasso, result: Search) -> list[float]:
+    """The next ``phi`` out, unless the best is inside or the penalty has reached its limit."""
+    phi, (smoothest, roughest) = result.phi[result.best], _roughness_range(lasso)
+    if result.n_selected[result.best] == 0:
+        return []
+    if phi == result.phi.min() and phi * roughest > 0.05:
+        return [phi / 100]
+    return [phi * 100] if phi == result.phi.max() and phi * smoothest < 1e4 else []
+
+
+def _chunks(lasso: GroupLasso, phis: list[Any]) -> Iterator[list[Any]]:
+    size = max(1, BATCH_CELLS // (len(lasso.problem) * (lasso.groups.sizes.sum() + 1)))
+    for start in range(0, len(phis), size):
+        yield phis[start : start + size]
+
+
+def _walk(
+    lasso: GroupLasso,
+    criterion: Criterion,
+    phis: Sequence[float],
+    lams: Floats,
+    effort: Effort,
+    rivals: list[_Path],
+    bar: Any,
+) -> list[_Path]:
+    """Follow ``lam`` down for several ``phi`` and all folds at once, with warm starts."""
+    paths = running = [_Path(phi) for phi in phis]
+    tol = lasso.options.control.search_tol * effort.looseness
+    unit = lasso.batch(phis, criterion.train, criterion.adaptive)
+    start: Iterate | None = None
+    for step, lam in enumerate(lams):
+        if lam == 0:
+            lasso, start = lasso.unpenalised, None
+            unit = lasso.batch(phis, criterion.train)
+        batch = unit.at(lam)
+        to_beat = min(path.best_score + path.best_error for path in (*paths, *rivals))
+        tols = [max(tol, OUT_OF_RACE_TOL * path.has_lost(to_beat)) for path in running]
+        solution, start = lasso.solve_roughly(batch, start, np.repeat(tols, len(criterion.train)))
+        scores, errors = criterion.score(batch, solution)
+        counts = (
+            (solution.in_model.sum(axis=1) + len(lasso.free)).reshape(len(running), -1).mean(axis=1)
+        )
+        converged = ~any_in_row(~solution.converged.reshape(len(running), -1))
+        for path, *cell in zip(running, scores, errors, counts, converged, strict=True):
+            path.add(lam, *cell)
+        bar.update(len(running))
+        if lasso.options.lam is None:
+            stays = np.array([not path.has_turned(effort.patience) for path in running])
+            if not stays.all():
+                bar.update(int((~stays).sum()) * (len(lams) - step - 1))
+                running = [path for path, stay in zip(running, stays, strict=True) if stay]
+                if not running:
+                    break
+                problems = stays.repeat(len(criterion.train))
+                unit, start = unit.take(problems), start.take(problems)
+    return paths
+
+
+def _choose(paths: list[_Path], one_se: bool) -> Search:
+    cells = [cell for path in sorted(paths, key=lambda path: path.phi) for cell in path.cells]
+    lam, phi, score, error, count, converged = map(np.array, zip(*cells, strict=True))
+    # A cell with a fold that failed can win only where all of them have one.
+    ranked = np.where(converged | ~converged.any(), score, np.inf)
+    slack = 1e-6 * error[ranked.argmin()]
+    best = int(np.argmax(ranked <= ranked.min() + slack))
+    if one_se:
+        best = int(np.argmax((phi == phi[best]) & (ranked <= ranked[best] + error[best])))
+    return Search(lam, phi, score, error, count, converged, best)

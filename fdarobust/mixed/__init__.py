@@ -1,0 +1,1 @@
+"""The normal mixed model: posterior, marginal likelihood and held-out residuals."""

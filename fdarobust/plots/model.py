@@ -1,0 +1,110 @@
+"""Plots of the model: coefficient functions, the path and the search."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from fdarobust.plots.drawing import BLUE, COLOURS, GREY, label_grid, legend, panels, plain
+from fdarobust.record.fits import LiveFit, SavedFit
+
+MOST_NAMED = 12
+
+
+def plot_coefficients(
+    fit: LiveFit | SavedFit, bands: dict[str, pd.DataFrame | None], band_label: str
+) -> Figure:
+    """A panel per entry of ``bands``; None stands for a dropped curve."""
+    figure, axes = panels(len(bands))
+    terms = {term.name: term for term in fit.layout.inputs}
+    for panel, (name, band) in zip(axes, bands.items(), strict=True):
+        source = fit.layout.sources[terms[name].source]
+        grid = source.grid
+        panel.axhline(0, color=GREY, linewidth=0.8)
+        if band is None:
+            panel.plot(grid, np.zeros_like(grid), color=GREY)
+            panel.set_yticks([0])
+        else:
+            panel.plot(grid, band["estimate"].to_numpy(), color=BLUE)
+            panel.fill_between(
+                grid,
+                band["lower"].to_numpy(),
+                band["upper"].to_numpy(),
+                color=BLUE,
+                alpha=0.2,
+                linewidth=0,
+            )
+        panel.set_title(plain(name + (" (dropped)" if band is None else "")))
+        panel.set_ylabel("Coefficient β")
+        label_grid(panel, source)
+    notes = [f"Effect on {fit.layout.response}."]
+    if any(band is not None for band in bands.values()):
+        notes.append(f"Shaded: {band_label}, given the curves kept.")
+    if len(bands) < len(terms):
+        notes.append(f"{len(bands)} of {len(terms)} curves shown.")
+    figure.supxlabel(plain(" ".join(notes)), fontsize="small")
+    return figure
+
+
+def plot_path(fit: LiveFit | SavedFit) -> Figure:
+    figure, (axes,) = panels(1, size=(5.4, 3.3))
+    path, outcome = fit.path, fit.outcome
+    penalised = np.flatnonzero(outcome.penalty_weights)
+    kept = [j for j in penalised if outcome.coefficients.kept[j]]
+    named = sorted(kept, key=lambda j: -fit.assessment.effects[j])[:MOST_NAMED]
+    handles: dict[str, Any] = {}
+    for k, j in enumerate(named):
+        style: dict[str, Any] = {
+            "color": COLOURS[k % 6],
+            "linestyle": "-" if k < 6 else "--",
+            "zorder": 3,
+        }
+        (handles[fit.layout.inputs[j].name],) = axes.plot(path.lam, path.effects[:, j], **style)
+    for j in np.setdiff1d(penalised, named):
+        label = "other curves" if len(kept) > len(named) else "dropped curves"
+        (handles[label],) = axes.plot(path.lam, path.effects[:, j], color=GREY, linewidth=0.8)
+    if outcome.lam > 0:
+        handles["fitted λ"] = axes.axvline(outcome.lam, color="black", linestyle=":")
+    axes.set(xscale="log", xlabel="λ", title=f"Group-lasso path at φ = {outcome.phi:.3g}")
+    axes.set_ylabel(plain(f"Effect (sd, in units of {fit.layout.response})"))
+    legend(axes, handles, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def plot_search(fit: LiveFit | SavedFit, table: pd.DataFrame) -> Figure:
+    figure, (axes,) = panels(1, size=(5.4, 3.3))
+    outcome, handles = fit.outcome, dict[str, Any]()
+    table = table[np.isfinite(table["score"]) | table["chosen"]]
+    along, across = ("lam", "phi") if table["lam"].nunique() > 1 else ("phi", "lam")
+    symbol = {"lam": "λ", "phi": "φ"}
+    shades = colormaps["viridis"](np.linspace(0, 0.85, table[across].nunique()))
+    for shade, (value, cells) in zip(shades, table.groupby(across), strict=True):
+        (line,) = axes.plot(cells[along], cells["score"], color=shade, marker=".", markersize=4)
+        handles[f"{symbol[across]} = {value:.2g}"] = line
+    if len(failed := table[~table["converged"]]):
+        handles["not converged"] = axes.scatter(
+            failed[along], failed["score"], marker="x", color="black"
+        )
+    best = table[table["chosen"]]
+    handles["chosen"] = axes.errorbar(
+        best[along], best["score"], best["std_error"].fillna(0), fmt="o", color="black", capsize=3
+    )
+    positive = table[along][table[along] > 0]
+    if len(positive) == len(table):
+        axes.set_xscale("log")
+    elif len(positive):
+        axes.set_xscale("symlog", linthresh=positive.min())
+    loss = {"classical": "squared error", "huber": "Huber loss × 2"}.get(
+        outcome.method, "absolute error"
+    )
+    loss = loss if outcome.quantile is None else "check loss × 2"
+    score = (
+        f"Held-out mean {loss}" if outcome.criterion.startswith("cv") else outcome.criterion.upper()
+    )
+    axes.set(xlabel=symbol[along], ylabel=score, title="Tuning of the group lasso")
+    legend(axes, handles, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure

@@ -1,0 +1,1 @@
+"""The default method: the screen, the row model, the starts and the choice of curves."""

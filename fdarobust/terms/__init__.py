@@ -1,0 +1,1 @@
+"""From curves to columns: bases, pre-treatments and the kinds of term."""

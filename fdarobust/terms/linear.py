@@ -1,0 +1,102 @@
+"""A linear functional term: from curves to the columns that a fit sees, and back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fdarobust._numerics import median, robust_sd, thin
+from fdarobust._typing import Floats
+from fdarobust.terms.basis import Basis
+from fdarobust.terms.inputs import CurveInput
+from fdarobust.terms.modes import Modes, cosine_modes, orthonormal_modes
+
+# The group lasso solves for every coefficient many times over, so its basis has a modest limit.
+LASSO_BASIS = 80
+UNPENALISED_BASIS = 20
+FINEST_BASIS = 2000
+FINEST_PERIODIC_BASIS = 200
+ROWS_FOR_CENTRE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTerm:
+    """One coefficient function.
+
+    Its columns are ``multiplier * (integrals - centre) @ modes / scale``, where the integrals are
+    those of the curve against each B-spline of ``basis``, over the domain mapped to [0, 1].
+    """
+
+    curve: CurveInput
+    basis: Basis
+    modes: Modes
+    centre: Floats
+    scale: float
+
+    @cached_property
+    def _bsplines(self) -> sparse.csr_array:
+        return self.basis.design(self.curve.to_unit(self.curve.grid))
+
+    def columns(self, values: Floats, multiplier: Floats | None) -> Floats:
+        centred = _integrals(self.curve, self.basis, values) - self.centre
+        columns = self.modes.from_integrals(centred) / self.scale
+        return columns if multiplier is None else columns * multiplier[:, None]
+
+    def spline_coefficients(self, coef: Floats) -> Floats:
+        """B-spline coefficients of the coefficient function, for curves in the user's units."""
+        return self.modes.to_splines(coef) / (self.scale * self.curve.length)
+
+    def evaluate(self, coef: Floats) -> Floats:
+        """The coefficient function on the grid; a column of it for each column of ``coef``."""
+        return self._bsplines @ self.spline_coefficients(coef)
+
+
+def learn_term(
+    curve: CurveInput, values: Floats, multiplier: Floats | None, weights: Floats, fine: bool
+) -> tuple[LinearTerm, Floats]:
+    """The term, centred and scaled robustly, and its columns.
+
+    A ``fine`` term is for a fit whose prior does the smoothing. The other kind has the modes in
+    which the group lasso's penalty is diagonal.
+    """
+    options = curve.options
+    size = options.n_basis or _default_size(curve, weights.sum(), fine)
+    basis = Basis(int(size), int(options.degree), bool(options.periodic))
+    modes = cosine_modes(basis) if fine and not basis.periodic else orthonormal_modes(basis)
+
+    integrals = _integrals(curve, basis, values)
+    some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
+    centre = median(integrals[some], weights[some])
+    rounding = 1e-14 * np.abs(integrals[:, :: max(1, size // 8)]).max(axis=1)
+    integrals -= centre
+    reach = np.maximum(integrals.max(axis=1), -integrals.min(axis=1))
+    # Differences at the level of rounding must not be scaled up into a predictor.
+    integrals[reach <= np.maximum(rounding, 1e-14 * np.abs(centre).max())] = 0
+    unit = reach.max() or 1.0  # so that squares cannot underflow
+    integrals /= unit
+    columns = modes.from_integrals(integrals)
+    spread = robust_sd(np.sqrt(np.vecdot(columns, columns)), weights) or 1.0
+    if multiplier is not None and (used := multiplier != 0).any():
+        spread *= float(median(np.abs(multiplier[used]), weights[used]))
+    columns *= 1 / spread if multiplier is None else multiplier[:, None] / spread
+    return LinearTerm(curve, basis, modes, centre, unit * spread), columns
+
+
+def _integrals(curve: CurveInput, basis: Basis, values: Floats) -> Floats:
+    quadrature = basis.design(curve.to_unit(curve.grid), curve.weights)
+    # The sparse product copies its input, and is the slower one for a small basis.
+    small = basis.size <= 2 * LASSO_BASIS
+    return curve.integrand(values) @ (quadrature.toarray() if small else quadrature)
+
+
+def _default_size(curve: CurveInput, n_rows: float, fine: bool) -> int:
+    """Generous where a penalty does the smoothing; without one, the size is the smoothing."""
+    size: float = min(LASSO_BASIS, 2 * n_rows)
+    if fine:
+        size = FINEST_PERIODIC_BASIS if curve.options.periodic else FINEST_BASIS
+    elif not curve.penalty_weight:
+        size = min(n_rows / 8, UNPENALISED_BASIS)
+    return max(int(min(size, len(curve.grid))), curve.options.smallest_basis)
