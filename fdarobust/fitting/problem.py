@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.layout import Layout, Sample
+from fdarobust.families import Family, Gaussian
 from fdarobust.terms.linear import LinearTerm, learn_term
 
 
@@ -48,7 +49,7 @@ class Units:
 
 @dataclass(frozen=True)
 class Problem:
-    """Distinct rows, with a response of centre 0 and spread 1.
+    """Distinct rows. A Gaussian response has centre 0 and spread 1; any other is as given.
 
     Attributes
     ----------
@@ -58,6 +59,8 @@ class Problem:
         Each term's position in ``curves``.
     rows : (n,)
         Each row's position in the matrices of ``curves``, which are never copied.
+    offset : (n,), optional
+        Added to the linear predictor. A Gaussian response has had its own subtracted instead.
     """
 
     y: Floats
@@ -69,6 +72,8 @@ class Problem:
     curves: list[Floats]
     rows: Ints
     units: Units
+    family: Family = field(default_factory=Gaussian)
+    offset: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -101,6 +106,7 @@ class Problem:
             scalars=self.scalars[rows],
             blocks=[replace(block, columns=block.columns[rows]) for block in self.blocks],
             rows=self.rows[rows],
+            offset=None if self.offset is None else self.offset[rows],
         )
 
 

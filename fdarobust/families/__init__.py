@@ -1,0 +1,45 @@
+"""The laws that a response can have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fdarobust.exceptions import OptionError, require_choice
+from fdarobust.families.base import Family, Gaussian
+from fdarobust.families.discrete import Binomial, NegativeBinomial, Poisson
+
+__all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "get_family"]
+
+_FAMILIES = {each.name: each for each in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())}
+
+
+def get_family(given: Any) -> Family:
+    """The family for None, a name or one of statsmodels' family objects."""
+    if given is None:
+        return Gaussian()
+    if isinstance(given, Family):
+        return given
+    if not isinstance(given, str):
+        return _from_statsmodels(given)
+    require_choice("family", given, _FAMILIES)
+    return _FAMILIES[given]
+
+
+def _from_statsmodels(given: Any) -> Family:
+    from statsmodels.genmod import families
+
+    if isinstance(given, type) and issubclass(given, families.Family):
+        raise OptionError(f"family={given.__name__} is a class. Call it: {given.__name__}().")
+    names = ", ".join(map(repr, _FAMILIES))
+    if not isinstance(given, families.Family):
+        raise OptionError(f"family must be {names} or a statsmodels family, not {given!r:.60}.")
+    for family in _FAMILIES.values():
+        if isinstance(given, getattr(families, type(family).__name__)):
+            # By name, since statsmodels' probit is a subclass of its logit.
+            if (link := type(given.link).__name__.lower()) != family.link_name:
+                raise OptionError(
+                    f"The {link} link is not supported for the {family.name} family. "
+                    f"Use its default, the {family.link_name} link."
+                )
+            return family
+    raise OptionError(f"The {type(given).__name__} family is not supported. Choose from {names}.")
