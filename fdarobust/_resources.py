@@ -1,19 +1,31 @@
-"""Threads, memory and progress bars."""
+"""Threads, memory, workers and progress bars."""
 
 from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import psutil
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
 from fdarobust.exceptions import TooLargeError
+
+_Result = TypeVar("_Result")
+
+# Less than this is not worth asking the system about.
+SMALL_BYTES = 2**25
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller (none in version 2): the limit, the use, and the cache that can be given back.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -48,18 +60,72 @@ def one_blas_thread() -> Iterator[None]:
 
 def require_memory(cells: float, what: str, remedy: str) -> None:
     """Refuse work that needs more floating-point ``cells`` than the free memory holds."""
-    if 8 * cells > 2**27 and 8 * cells > (free := psutil.virtual_memory().available):
+    if 8 * cells > SMALL_BYTES and 8 * cells > (free := _free_memory()):
         raise TooLargeError(
-            f"{what} needs about {8 * cells / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. "
+            f"{what} needs about {8 * cells / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB is free. "
             f"{remedy}"
         )
+
+
+def _free_memory() -> int:
+    """Bytes that this process can still take. psutil reports the machine's, whatever the limits."""
+    room = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - taken)
+        with suppress(OSError):
+            room += _room_in_cgroups()
+    return max(min(room), 0)
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """Under the limit of the process's own group, and of each group above it."""
+    for line in _MEMBERSHIP.read_text().splitlines():
+        _, controller, group = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        *names, spare = _CGROUP_FILES[controller]
+        own = Path(group.lstrip("/"))
+        for folder in (_CGROUPS / controller / each for each in (own, *own.parents)):
+            # A container hides the groups above its own, and "max" means no limit.
+            with suppress(OSError, ValueError):
+                limit, used = (int((folder / name).read_text()) for name in names)
+                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield limit - used + int(stat.get(spare, 0))
 
 
 def progress_bar(label: str, total: int | None, show: bool | None) -> Any:
     """A bar that appears after a second: by default in a terminal or notebook, never in a log."""
     from tqdm import tqdm
 
-    if show is None:
-        show = True if "ipykernel" in sys.modules else None
-    disable = None if show is None else not show
-    return tqdm(desc=label, total=total, disable=disable, delay=1, leave=False)
+    chosen = {}  # tqdm reads TQDM_DISABLE only where it is given no ``disable``
+    if sys.stderr is None or show is not None:
+        chosen["disable"] = sys.stderr is None or not show
+    elif not ("ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)()):
+        chosen["disable"] = True
+    return tqdm(desc=label, total=total, delay=1, leave=False, **chosen)
+
+
+def parallel_map(
+    function: Callable[..., _Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None,
+    label: str,
+    show: bool | None,
+) -> list[_Result]:
+    """``function(*task)`` for each task, in order, on joblib's current backend.
+
+    The bar counts tasks as the workers take them: not every backend reports each one's end.
+    """
+    from joblib import Parallel, delayed
+
+    def calls() -> Iterator[Any]:
+        for task in tasks:
+            yield delayed(function)(*task)
+            bar.update()
+
+    with progress_bar(label, len(tasks), show) as bar:
+        return Parallel(n_jobs, batch_size=1)(calls())

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fdarobust._resources import one_blas_thread, progress_bar
+from fdarobust._resources import one_blas_thread, parallel_map
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.lasso.design import GroupLasso
@@ -39,8 +39,6 @@ def resample_selection(
     A half takes the first ``size`` curves on its path, and under the default method prunes them.
     The screen, the row weights and ``phi`` are those of the whole fit.
     """
-    from joblib import Parallel, delayed
-
     selection = estimate.selection
     used = (estimate.weights > 0) & (selection.lasso.problem.weights > 0)
     problem = replace(selection.lasso.problem, curves=[]).take(used)
@@ -60,18 +58,12 @@ def resample_selection(
     )
     halves = np.stack([sides, ~sides], axis=1).reshape(-1, n_clusters)[:count]
 
-    tasks = (
-        delayed(_choose)(
-            lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit
-        )
+    tasks = [
+        (lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit)
         for start in range(0, count, HALVES_PER_TASK)
-    )
-    chosen = []
-    with progress_bar("Subsamples", count, lasso.options.control.progress) as bar:
-        for result in Parallel(n_jobs, return_as="generator")(tasks):
-            chosen.append(result)
-            bar.update(len(result))
-    return np.vstack(chosen)
+    ]
+    show = lasso.options.control.progress
+    return np.vstack(parallel_map(_choose, tasks, n_jobs, "Subsamples", show))
 
 
 @one_blas_thread()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust._resources import one_blas_thread, progress_bar
+from fdarobust._resources import one_blas_thread, parallel_map
 from fdarobust._typing import Floats
 from fdarobust.fitting.options import Control, require_count
 from fdarobust.model import FunctionalLinearModel
@@ -63,23 +63,17 @@ def run_study(
         ``missed`` and ``false`` (numbers of curves), ``set_aside`` (share of the undamaged rows),
         ``detected`` (share of the damaged rows set aside or flagged) and ``seconds``.
     """
-    from joblib import Parallel, delayed
-
     require_count("runs", runs, 1)
     settings = (
         methods if isinstance(methods, Mapping) else {name: {"method": name} for name in methods}
     )
     tasks = [
-        delayed(_one_run)(name, dict(scenario), settings, run, n_test, n_basis, seed)
+        (name, dict(scenario), settings, run, n_test, n_basis, seed)
         for name, scenario in scenarios.items()
         for run in range(runs)
     ]
-    rows = []
-    with progress_bar("Study", len(tasks), progress) as bar:
-        for result in Parallel(n_jobs, return_as="generator")(tasks):
-            rows += result
-            bar.update()
-    return pd.DataFrame(rows)
+    results = parallel_map(_one_run, tasks, n_jobs, "Study", progress)
+    return pd.DataFrame([row for rows in results for row in rows])
 
 
 def model_of(sample: Simulated, n_basis: int | None = None) -> FunctionalLinearModel:
