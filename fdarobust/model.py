@@ -10,7 +10,9 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.data.table import Table
 from fdarobust.design.arrays import formula_from_arrays
 from fdarobust.design.build import build
+from fdarobust.design.options import ModelOptions
 from fdarobust.exceptions import ConvergenceWarning
+from fdarobust.families import get_family
 from fdarobust.fitting.options import Control, FitOptions
 from fdarobust.fitting.problem import make_problem
 from fdarobust.formula.parsing import caller_namespace, read_formula
@@ -27,18 +29,27 @@ class FunctionalLinearModel:
     ----------
     endog : array_like
         The response.
-    curves : curve variable or mapping of them
+    curves : curve variable, mapping of them, or None
         An ``FDataGrid``, ``FDataBasis``, ``FDataIrregular``, 2-D array or DataFrame. One alone is
         named ``x``. Wrap a curve in `f` to give it options.
     exog : array_like or DataFrame, optional
         Scalar covariates, which are not penalised. The columns of an array are named ``x1``,
         ``x2``, ..., or ``z1``, ... if curves have such names. The intercept is always there.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}, optional
+        Or statsmodels' family object. A binomial response is 0 and 1, booleans or two labels, of
+        which the event is the second category, or the later in sort order.
+    offset, exposure : array_like or str, optional
+        Added to the linear predictor: the offset as it is, and a count's exposure as its log.
     missing : {"drop", "raise"}, default "drop"
         What to do with a row that lacks the response, a covariate or a whole curve.
     weights : array_like or str, optional
-        How many times each row counts, or the column that says so.
+        How much each row counts, or the column that says so.
+    weight_type : {"frequency", "relative"}, optional
+        Frequencies count repeats of a row; the scale of relative weights changes nothing. By
+        default whole numbers are frequencies, and other weights are relative.
     subjects : array_like or str, optional
-        Which rows belong together. They stay together in every fold and subsample.
+        Which rows belong together. They share a random intercept, and stay together in every
+        fold and subsample.
 
     See Also
     --------
@@ -48,16 +59,23 @@ class FunctionalLinearModel:
     def __init__(
         self,
         endog: Any,
-        curves: Any,
+        curves: Any = None,
         exog: Any = None,
         *,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
         missing: str = "drop",
         weights: Any = None,
+        weight_type: str | None = None,
         subjects: Any = None,
     ) -> None:
-        formula, table = formula_from_arrays(endog, curves, exog, _names(weights, subjects))
+        options = ModelOptions(
+            get_family(family).name, missing, weights, weight_type, subjects, offset, exposure
+        )
+        formula, table = formula_from_arrays(endog, curves, exog, options.reserved)
         with one_blas_thread():
-            self._layout, self._sample = build(formula, table, missing, weights, subjects)
+            self._layout, self._sample = build(formula, table, options)
 
     @classmethod
     def from_formula(
@@ -65,10 +83,14 @@ class FunctionalLinearModel:
         formula: str,
         data: Any,
         *,
+        family: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
         missing: str = "drop",
         weights: Any = None,
+        weight_type: str | None = None,
         subjects: Any = None,
-        eval_env: int = 0,
+        eval_env: Any = 0,
     ) -> FunctionalLinearModel:
         """Build a model from a formula.
 
@@ -76,24 +98,25 @@ class FunctionalLinearModel:
         ----------
         formula : str
             Such as ``"fat ~ f(absorbance) + C(batch) + age"``. See `f` for a curve's options;
-            the scalar terms are patsy's.
+            the scalar terms are patsy's, and ``(1 | column)`` is the same as ``subjects``.
         data : DataFrame or mapping
-        missing, weights, subjects
+        family, offset, exposure, missing, weights, weight_type, subjects
             As for `FunctionalLinearModel`.
-        eval_env : int, default 0
+        eval_env : int or patsy.EvalEnvironment, default 0
             How many frames above the caller to look for the formula's functions and constants.
 
         Returns
         -------
         FunctionalLinearModel
         """
-        table = Table(data)
-        parsed = read_formula(
-            formula, table, caller_namespace(eval_env + 1), _names(weights, subjects)
+        options = ModelOptions(
+            get_family(family).name, missing, weights, weight_type, subjects, offset, exposure
         )
+        table = Table(data)
+        parsed = read_formula(formula, table, caller_namespace(eval_env), options.reserved)
         model = cls.__new__(cls)
         with one_blas_thread():
-            model._layout, model._sample = build(parsed, table, missing, weights, subjects)
+            model._layout, model._sample = build(parsed, table, options)
         return model
 
     def __repr__(self) -> str:
@@ -162,10 +185,6 @@ class FunctionalLinearModel:
         fit = LiveFit(self._layout, terms, self._sample, place, found, options)
         _warn_if_unconverged(fit.outcome)
         return FunctionalLinearResults(fit)
-
-
-def _names(*columns: Any) -> list[str]:
-    return [column for column in columns if isinstance(column, str)]
 
 
 def _warn_if_unconverged(outcome: Outcome) -> None:

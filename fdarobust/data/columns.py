@@ -49,6 +49,10 @@ def is_scikit_fda(value: Any) -> bool:
     return any(kind.__module__.startswith("skfda.") for kind in type(value).__mro__)
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    return (kind := infer_dtype(column)) in _NUMERIC and kind != "boolean"
+
+
 def as_numbers(column: pd.Series, name: str) -> Floats:
     """Floats, with NaN where a value is missing."""
     if column.dtype.kind not in "fiub":

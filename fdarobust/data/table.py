@@ -89,6 +89,14 @@ class Table:
             return self._family(name)
         return self.require(name)
 
+    def shapes(self) -> dict[str, tuple[int, pd.Index | None]]:
+        """The number of rows and their index, for a model that needs no variable."""
+        if not isinstance(self.data, pd.DataFrame) and not self.names:
+            raise DataError("The data are empty. Give a table with a row for each prediction.")
+        rows = self.data if isinstance(self.data, pd.DataFrame) else next(iter(self.data.values()))
+        labelled = isinstance(rows, (pd.Series, pd.DataFrame))
+        return {"data": (len(rows), rows.index if labelled else None)}
+
     def remaining(self, curves: set[str]) -> list[tuple[str, bool]]:
         """Each variable that is not apart nor one of ``curves``, and whether it is a curve."""
         family_of = {

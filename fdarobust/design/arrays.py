@@ -23,9 +23,7 @@ def formula_from_arrays(
     endog: Any, curves: Any, exog: Any, reserved: list[str]
 ) -> tuple[Formula, Table]:
     """``reserved`` columns of ``exog`` hold weights or subjects, and are no covariates."""
-    named = _named_curves(curves, "x")
-    if not named:
-        raise DataError("curves is empty. Give at least one curve variable.")
+    named = {} if curves is None else _named_curves(curves, "x")
     prefix = "z" if any(re.fullmatch(r"x\d+", name) for name in named) else "x"
     covariates = _covariates(exog, (f"{prefix}{k}" for k in itertools.count(1)))
     order = tuple(
@@ -43,7 +41,7 @@ def formula_from_arrays(
         for name, given in named.items()
     ]
     scalars = [name for name in covariates if name not in reserved]
-    text = f"{response} ~ " + " + ".join([*(f"f({name})" for name in named), *scalars])
+    text = f"{response} ~ " + (" + ".join([*(f"f({name})" for name in named), *scalars]) or "1")
     formula = Formula(
         text,
         Expression.of_column(response),
@@ -63,6 +61,11 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     ]
     if isinstance(data, pd.Series) and _is_one_row(data):
         data = pd.DataFrame([data.tolist()], index=[data.name], columns=data.index).infer_objects()
+    if not needed:
+        if layout.exog is None or (exog is None and isinstance(data, (pd.DataFrame, Mapping))):
+            return data
+        given = data if exog is None else exog
+        return _new_covariates(layout, given) if any(layout.exog) else pd.DataFrame(given)
     if isinstance(data, pd.DataFrame):
         table, start = Table(data, layout.apart), next(iter(layout.sources.values())).stem
         if needed[0] in table or len(set(needed)) > 1:

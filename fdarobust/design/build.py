@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.data.columns import as_numbers
+from fdarobust._typing import Bools, Floats
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_curves, batch_dependent_scalars
-from fdarobust.design.layout import Layout, Sample, make_predictors, multiplier_columns
+from fdarobust.design.identify import find_carriers, require_identifiable
+from fdarobust.design.layout import Layout, numeric_variables
+from fdarobust.design.options import ModelOptions
+from fdarobust.design.predictors import Sample
+from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
 from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Source, learn_source
-from fdarobust.exceptions import DataError, FormulaError, OptionError, require_choice
+from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.parsing import CurveFactor, Formula
 from fdarobust.formula.scalars import Coding, learn_coding, stand_in
@@ -25,54 +28,67 @@ from fdarobust.terms.inputs import CurveInput, make_input
 FEWEST_ROWS = 3
 
 
-def build(
-    formula: Formula, table: Table, missing: str, weights: Any, subjects: Any
-) -> tuple[Layout, Sample]:
+def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout, Sample]:
+    options = _with_subjects(options, formula.subjects)
     table, grids = Table(table.data, formula.apart), _grids(formula)
     requests = [
         CurveRequest(each, _numeric(grid), grid is not None) for each, grid in grids.values()
     ]
-    rows, counts, subject_codes, kept = _usable_rows(
-        formula, table, requests, missing, weights, subjects
+    rows, weights, weight_type, kept = _usable_rows(formula, table, requests, options)
+    response_coding, levels, y = learn_response(
+        formula.response, rows.scalars, formula.scope, options.family
     )
-    y = _response(formula, rows)
     coding = learn_coding([(), *formula.scalar_terms], rows.scalars, formula.scope)
     scalars = coding.matrix(rows.scalars, formula.scope)
-    _require_identifiable(scalars, coding)
+    require_identifiable(scalars, coding)
 
-    sources, curves, n_filled = {}, {}, {}
+    sources, placed = {}, {}
     for name, (expression, grid) in grids.items():
-        sources[name], curves[name], n_filled[name] = learn_source(
-            expression, rows.curves[name], grid
-        )
+        sources[name], placed[name] = learn_source(expression, rows.curves[name], grid)
     multipliers = _learn_multipliers(formula, rows)
-    by = multiplier_columns(multipliers, rows, formula.scope)
     inputs = _inputs(formula, multipliers, sources, len(y))
-
-    carriers = np.zeros((len(inputs), scalars.shape[1]))
-    carriers[:, 0] = 1
-    for row, term in zip(carriers, inputs, strict=True):
-        if term.multiplier is not None:
-            size = np.abs(scalars).max(axis=0)
-            row[:] = np.linalg.lstsq(scalars / size, by[term.multiplier], rcond=None)[0] / size
     layout = Layout(
-        formula.text,
-        formula.response.label,
-        coding,
-        multipliers,
-        sources,
-        inputs,
-        carriers,
-        formula.scope,
-        formula.apart,
-        formula.exog,
-        (
+        formula=formula.text,
+        response=formula.response.label,
+        coding=coding,
+        multipliers=multipliers,
+        sources=sources,
+        inputs=[each.learn(placed[each.source][0], weights) for each in inputs],
+        carriers=np.empty(0),
+        scope=formula.scope,
+        apart=formula.apart,
+        exog=formula.exog,
+        batch_dependent=(
             *batch_dependent_scalars(coding, rows, scalars, formula),
             *batch_dependent_curves(formula, table, requests),
         ),
+        family=options.family,
+        response_levels=levels,
+        response_expression=formula.response,
+        response_coding=response_coding,
+        weight_type=None if options.weights is None else weight_type,
+        roles={
+            role: given if isinstance(given, str) else None
+            for role, given in options.roles.items()
+            if role != "weights"
+        },
+        covariates=numeric_variables(coding, rows.scalars),
     )
-    predictors = make_predictors(inputs, scalars, curves, by)
-    return layout, Sample(rows.scalars.index, y, predictors, counts, subject_codes, kept, n_filled)
+    predictors = layout.make_predictors(rows.scalars, scalars, placed)
+    subjects = labels = None
+    if options.subjects is not None:
+        subjects, labels = pd.factorize(rows.scalars["subjects="])
+    sample = Sample(rows.scalars.index, y, predictors, weights, subjects, labels, kept)
+    return replace(layout, carriers=find_carriers(predictors)), sample
+
+
+def _with_subjects(options: ModelOptions, column: str | None) -> ModelOptions:
+    if column is None:
+        return options
+    given = options.subjects
+    if given is not None and not (isinstance(given, str) and given == column):
+        raise OptionError(f"The formula has (1 | {column}), so leave subjects= out.")
+    return replace(options, subjects=column)
 
 
 def _grids(formula: Formula) -> dict[str, tuple[Expression, Any]]:
@@ -88,56 +104,39 @@ def _grids(formula: Formula) -> dict[str, tuple[Expression, Any]]:
 
 
 def _usable_rows(
-    formula: Formula,
-    table: Table,
-    requests: list[CurveRequest],
-    missing: str,
-    weights: Any,
-    subjects: Any,
-) -> tuple[Rows, Floats, Ints | None, Bools]:
-    require_choice("missing", missing, ("drop", "raise"))
+    formula: Formula, table: Table, requests: list[CurveRequest], options: ModelOptions
+) -> tuple[Rows, Floats, str, Bools]:
+    """The rows, their weights, how those were read, and which of the data's rows these are."""
     expressions = [formula.response, *(each for term in formula.scalar_terms for each in term)]
     names = [name for expression in expressions for name in expression.variables.values()]
-    extra = dict(formula.borrowed)
-    for role, given in (("weights=", weights), ("subjects=", subjects)):
-        if given is not None:
-            extra[role] = table.require(given) if isinstance(given, str) else given
-            names.append(role)
-    rows = gather(table, names, requests, formula.scope, extra)
+    roles = find_roles(table, options.roles)
+    rows = gather(table, [*names, *roles], requests, formula.scope, formula.borrowed | roles)
 
     gaps = {name: mask for name, mask in rows.missing.items() if mask.any()}
-    for name, mask in gaps.items() if missing == "raise" else ():
+    for name, mask in gaps.items() if options.missing == "raise" else ():
         raise DataError(
             f"{name!r} is missing in {mask.sum()} rows, first in row "
             f"{rows.scalars.index[mask][0]}. Fill them, or pass missing='drop'."
         )
-    keep = rows.complete()
-    counts = (
-        np.ones(len(keep)) if weights is None else as_numbers(rows.scalars["weights="], "weights")
-    )
-    if (counts < 0).any():
-        raise DataError(
-            f"weights count repeats, so {np.nanmin(counts):g} cannot be one. Correct it."
-        )
-    keep &= counts > 0
-    if keep.sum() >= FEWEST_ROWS > counts[keep].sum():
-        raise DataError(
-            f"weights count repeats, and these add up to only {counts[keep].sum():g} rows. "
-            "Rescale them to a mean of 1."
-        )
+    counts = read_weights(rows.scalars)
+    keep = rows.complete() & (counts > 0)
     if keep.sum() < FEWEST_ROWS:
         causes = "".join(
             f" {name!r} is missing in {mask.sum()} rows." for name, mask in gaps.items()
         )
-        if weights is not None:
+        if options.weights is not None:
             causes += f" The weight is zero in {(counts == 0).sum()} rows."
         raise DataError(
             f"Only {keep.sum()} of {len(keep)} rows can be used, "
             f"and a fit needs {FEWEST_ROWS}.{causes}"
         )
-    rows = rows.take(keep)
-    codes = None if subjects is None else pd.factorize(rows.scalars["subjects="])[0]
-    return rows, counts[keep], codes, keep
+    weights, weight_type = scale_weights(counts[keep], options.weight_type)
+    if weight_type == "frequency" and weights.sum() < FEWEST_ROWS:
+        raise DataError(
+            f"As frequencies, the weights add up to only {weights.sum():g} rows. "
+            "Pass weight_type='relative'."
+        )
+    return rows.take(keep), weights, weight_type, keep
 
 
 def _numeric(grid: Any) -> Floats | None:
@@ -147,44 +146,6 @@ def _numeric(grid: Any) -> Floats | None:
         if array.ndim == 1 and array.size and array.dtype.kind in "fiu"
         else None
     )
-
-
-def _response(formula: Formula, rows: Rows) -> Floats:
-    response = formula.response
-    if response.column is not None:
-        return as_numbers(rows.scalars[response.column], response.column)
-    coding = learn_coding([(response,)], rows.scalars, formula.scope)
-    values = coding.matrix(rows.scalars, formula.scope)
-    if coding.factors[0].levels == (False, True):
-        return values[:, 1]
-    if coding.factors[0].levels is not None or values.shape[1] != 1:
-        raise DataError(f"The response {response.label} must be one number per row.")
-    return values[:, 0]
-
-
-def _require_identifiable(scalars: Floats, coding: Coding) -> None:
-    n_rows, width = scalars.shape
-    if width >= n_rows:
-        widest = max(coding.factors, key=lambda factor: len(factor.levels or ()))
-        hint = (
-            f" {widest.expression.label} has {len(widest.levels)} levels." if widest.levels else ""
-        )
-        raise DataError(
-            f"The scalar terms make {width} columns, too many for {n_rows} rows.{hint} "
-            "Remove a term; identifiers do not belong in the model."
-        )
-    if width > 1:
-        centred = scalars[:, 1:] - scalars[:, 1:].mean(axis=0)
-        spread = np.abs(centred).max(axis=0)
-        constant = spread <= 1e-14 * np.abs(scalars[:, 1:]).max(axis=0)
-        centred /= np.where(constant, np.inf, spread)
-        repeats = np.abs(np.diag(np.linalg.qr(centred, mode="r"))) < 1e-10 * np.sqrt(n_rows)
-        for column in np.flatnonzero(constant if constant.any() else repeats):
-            cause = "is constant" if constant[column] else "is collinear with the terms before it"
-            raise DataError(
-                f"The scalar column {coding.names[column + 1]} {cause}, so its effect cannot be "
-                "estimated. Remove it from the model."
-            )
 
 
 def _learn_multipliers(formula: Formula, rows: Rows) -> Coding | None:

@@ -9,45 +9,21 @@ from typing import Any
 
 import pandas as pd
 
-from fdarobust._typing import Bools, Floats, Ints
+from fdarobust._typing import Floats
+from fdarobust.data.columns import as_numbers, holds_numbers
 from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
+from fdarobust.design.predictors import NewRows, Predictors, Sample
+from fdarobust.design.roles import Levels, code_response, find_roles, read_offset, response_column
 from fdarobust.design.rows import Rows, gather
-from fdarobust.design.source import Source
-from fdarobust.exceptions import FormulaError
+from fdarobust.design.source import Filling, Source
+from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding
 from fdarobust.formula.transforms import CurveRequest
 from fdarobust.terms.inputs import CurveInput
 
-
-@dataclass(frozen=True)
-class Predictors:
-    """The scalar columns (n, q), and each source's curves (n, m) on its grid.
-
-    ``treated`` has the curves of each of the layout's inputs, on that input's grid, and
-    ``multipliers`` its multiplier (n,), if any. ``patchy`` marks new curves that were mostly
-    filled in.
-    """
-
-    scalars: Floats
-    curves: dict[str, Floats]
-    treated: list[Floats]
-    multipliers: list[Floats | None]
-    patchy: dict[str, Bools] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The rows that are fitted, which ``kept`` marks in the data. ``subjects`` holds codes."""
-
-    index: pd.Index
-    y: Floats
-    predictors: Predictors
-    weights: Floats
-    subjects: Ints | None
-    kept: Bools
-    n_filled: dict[str, int]
+__all__ = ["Layout", "NewRows", "Predictors", "Sample"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +41,17 @@ class Layout:
         As in `Formula`.
     batch_dependent : tuple of str
         Terms whose value for one row depends on the other rows.
+    response_levels : tuple or None
+        The labels of a binomial response: the non-event, then the event.
+    response_expression, response_coding
+        How to find the response in new data. A plain column has no coding.
+    weight_type : {"frequency", "relative"} or None
+        How the weights were read, if there were any.
+    roles : dict
+        For each of "subjects", "offset" and "exposure" that the model has, its column's name, or
+        None if it was given as values.
+    covariates : tuple of str
+        The numeric variables behind the scalar terms.
     """
 
     formula: str
@@ -78,6 +65,13 @@ class Layout:
     apart: tuple[str, ...]
     exog: tuple[str | None, ...] | None
     batch_dependent: tuple[str, ...]
+    family: str = "gaussian"
+    response_levels: Levels | None = None
+    response_expression: Expression | None = None
+    response_coding: Coding | None = None
+    weight_type: str | None = None
+    roles: dict[str, str | None] = field(default_factory=dict)
+    covariates: tuple[str, ...] = ()
 
     @property
     def expressions(self) -> list[Expression]:
@@ -89,45 +83,120 @@ class Layout:
         ]
 
     def read(
-        self, data: Any, get_model: Callable[[str], CurveModel]
-    ) -> tuple[pd.Index, Bools, Predictors]:
-        """The index of new data, which of its rows are complete, and their predictors."""
+        self,
+        data: Any,
+        get_model: Callable[[str], CurveModel],
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        response: Any = False,
+        subjects: Any = False,
+    ) -> NewRows:
+        """Read new data.
+
+        ``offset``, ``exposure``, ``response`` and ``subjects`` take values or a column's name.
+        The first two default to the fitted columns, and True asks for those of the last two.
+        A row that lacks a response which was asked for is not complete; one without a subject is.
+        """
         for label in self.batch_dependent:
             raise FormulaError(
                 f"The term {label} depends on which rows come together, so it cannot be used on "
                 "new data. Use center() or standardize(), or compute the column beforehand."
             )
-        names = [name for each in self.coding.expressions for name in each.variables.values()]
+        table = Table(data, self.apart)
+        given = {"offset": offset, "exposure": exposure, "subjects": subjects}
+        roles = self._new_roles(table, given)
+        expressions = self.coding.expressions
+        if response is True:
+            expressions = [*expressions, self._response_in(table)]
+        elif response is not False and response is not None:
+            roles["response"] = response
+        extra = find_roles(table, roles)
+        names = [name for each in expressions for name in each.variables.values()]
         requests = [
             CurveRequest(s.expression, s.positions, bool(s.overridden))
             for s in self.sources.values()
         ]
-        rows = gather(Table(data, self.apart), names, requests, self.scope, {})
-        complete = rows.complete()
-        return rows.scalars.index, complete, self._predictors(rows.take(complete), get_model)
+        rows = gather(table, [*names, *extra], requests, self.scope, extra)
+        index, complete = rows.scalars.index, rows.complete(optional="subjects=")
+        rows = rows.take(complete)
+        y = None
+        if response is True or "response" in roles:
+            y = self._new_response(rows.scalars)
+        labels = pd.Index(rows.scalars["subjects="].array) if "subjects" in roles else None
+        return NewRows(index, complete, self._predictors(rows, get_model), y, labels)
+
+    def _new_roles(self, table: Table, given: dict[str, Any]) -> dict[str, Any]:
+        roles = {}
+        for role, values in given.items():
+            if values is False or (values is None and role == "subjects"):
+                continue
+            if role not in self.roles:
+                if values is not None:
+                    raise OptionError(f"The model was fitted without {role}=. Leave it out.")
+            elif values is not None and values is not True:
+                roles[role] = values
+            elif (column := self.roles[role]) is not None and column in table:
+                roles[role] = column
+            else:
+                other = "" if column is None else f", or give the data the column {column!r}"
+                raise DataError(
+                    f"The model was fitted with {role}=, which the new rows need too. "
+                    f"Pass {role}={other}."
+                )
+        return roles
+
+    def _response_in(self, table: Table) -> Expression:
+        expression = self.response_expression
+        if expression is None or not all(name in table for name in expression.variables.values()):
+            raise DataError(
+                f"The data lack the response {self.response!r}. Add it to them, or give it apart."
+            )
+        return expression
+
+    def _new_response(self, rows: pd.DataFrame) -> Floats:
+        if "response=" in rows or self.response_expression is None:
+            column = rows["response="]
+        else:
+            column = response_column(
+                self.response_expression, self.response_coding, rows, self.scope
+            )
+        return code_response(column, self.response, self.family, self.response_levels)
 
     def _predictors(self, rows: Rows, get_model: Callable[[str], CurveModel]) -> Predictors:
         scalars = self.coding.matrix(rows.scalars, self.scope)
-        curves = {
+        placed = {
             name: source.on_grid(rows.curves[name], partial(get_model, name))
             for name, source in self.sources.items()
         }
-        by = multiplier_columns(self.multipliers, rows, self.scope)
         patchy = {name: source.patchy(rows.curves[name]) for name, source in self.sources.items()}
-        return replace(make_predictors(self.inputs, scalars, curves, by), patchy=patchy)
+        return replace(self.make_predictors(rows.scalars, scalars, placed), patchy=patchy)
+
+    def make_predictors(
+        self, rows: pd.DataFrame, scalars: Floats, placed: dict[str, tuple[Floats, Filling | None]]
+    ) -> Predictors:
+        """``placed`` has each source's curves on its grid, and what was filled in."""
+        by = {}
+        if self.multipliers is not None:
+            columns = self.multipliers.matrix(rows, self.scope).T
+            by = dict(zip(self.multipliers.names, columns, strict=True))
+        curves = {name: values for name, (values, _) in placed.items()}
+        return Predictors(
+            scalars,
+            curves,
+            [each.treat(curves[each.source]) for each in self.inputs],
+            [None if each.multiplier is None else by[each.multiplier] for each in self.inputs],
+            read_offset(rows),
+            {name: as_numbers(rows[name], name) for name in self.covariates},
+            {name: filling for name, (_, filling) in placed.items() if filling is not None},
+        )
 
 
-def make_predictors(
-    inputs: list[CurveInput], scalars: Floats, curves: dict[str, Floats], by: dict[str, Floats]
-) -> Predictors:
-    treated = [curves[each.source] for each in inputs]
-    multipliers = [None if each.multiplier is None else by[each.multiplier] for each in inputs]
-    return Predictors(scalars, curves, treated, multipliers)
-
-
-def multiplier_columns(
-    coding: Coding | None, rows: Rows, scope: dict[str, Any]
-) -> dict[str, Floats]:
-    if coding is None:
-        return {}
-    return dict(zip(coding.names, coding.matrix(rows.scalars, scope).T, strict=True))
+def numeric_variables(coding: Coding, rows: pd.DataFrame) -> tuple[str, ...]:
+    names = dict.fromkeys(
+        name
+        for factor in coding.factors
+        if factor.levels is None
+        for name in factor.expression.variables.values()
+    )
+    return tuple(name for name in names if holds_numbers(rows[name]))

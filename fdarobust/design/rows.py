@@ -30,8 +30,12 @@ class Rows:
         masks = {str(name): column.isna().to_numpy() for name, column in self.scalars.items()}
         return masks | {f"f({name})": curves.missing() for name, curves in self.curves.items()}
 
-    def complete(self) -> Bools:
-        return ~np.logical_or.reduce(list(self.missing.values()))
+    def complete(self, optional: str = "") -> Bools:
+        complete = np.ones(len(self.scalars), dtype=bool)
+        for name, mask in self.missing.items():
+            if name != optional:
+                complete &= ~mask
+        return complete
 
     def take(self, keep: Bools) -> Rows:
         if keep.all():
@@ -61,7 +65,7 @@ def gather(
         label = request.expression.label
         curves[label] = request.read(request.inputs(table, extra), scope)
         shapes[f"f({label})"] = len(curves[label]), curves[label].index
-    index, positions = align(shapes)
+    index, positions = align(shapes or table.shapes())
     aligned = {name: column.array.take(positions[name]) for name, column in columns.items()}
     frame = pd.DataFrame(aligned, index=index)
     return Rows(frame, {name: c.take(positions[f"f({name})"]) for name, c in curves.items()})

@@ -16,10 +16,32 @@ from fdarobust.data.curves import Curves, OwnTimes, SharedGrid, Trace, ascending
 from fdarobust.data.labels import Axis, read_axis, show_axis, stem
 from fdarobust.exceptions import DataError
 from fdarobust.formula.expressions import Expression
+from fdarobust.terms.holes import find_holes
 
 # Curves that are observed on less of their common grid than this are smoothed, not filled.
 SPARSE_BELOW = 0.5
 SPARSE_GRID_POINTS = 101
+
+
+@dataclass(frozen=True)
+class Filling:
+    """The curves that were completed, and what had been observed of them.
+
+    Attributes
+    ----------
+    rows : (k,)
+    points : (k, m)
+        Marks the points of the grid that were not observed.
+    traces : list of Trace or None
+        The observations, if they were not simply the unmarked points.
+    """
+
+    rows: Ints
+    points: Bools
+    traces: list[Trace] | None = None
+
+
+Placed = tuple[Floats, Filling | None]
 
 
 @dataclass(frozen=True)
@@ -57,19 +79,49 @@ class Source:
     def grid(self) -> Floats:
         return np.sort(self.positions)
 
-    def on_grid(self, curves: Curves, get_model: Callable[[], CurveModel]) -> Floats:
-        """A new, complete matrix with a column per point of ``grid``."""
-        grid = self.grid
+    @property
+    def holes(self) -> Ints:
+        return find_holes(self.grid)
+
+    def on_grid(self, curves: Curves, get_model: Callable[[], CurveModel]) -> Placed:
+        """A new, complete matrix with a column per point of ``grid``, and what was filled in."""
         if isinstance(curves, SharedGrid):
             points, values = self._sorted(curves)
             if not self.sparse:
                 return self._from_shared(points, values, get_model)
             curves = _as_traces(points, values, self.axis)
-        result = np.empty((len(curves), len(grid)))
-        for row, trace in zip(result, curves.traces, strict=True):
+        result = np.empty((len(curves), len(self.positions)))
+        return self._from_traces(result, np.arange(len(curves)), curves.traces, get_model)
+
+    def split(
+        self, values: Floats, filling: Filling | None, train: Ints, test: Ints
+    ) -> tuple[Source, list[Placed]]:
+        """The source as the ``train`` rows alone would give it, and both parts completed by it."""
+        if filling is None:
+            return replace(self, model=None), [(values[train], None), (values[test], None)]
+        parts: list[Curves]
+        if filling.traces is not None:
+            own = OwnTimes(filling.traces)
+            parts = [own.take(train), own.take(test)]
+            model = learn_from_traces(own.take(train).traces, self.grid)
+        else:
+            gappy = values.copy()
+            gappy[filling.rows] = np.where(filling.points, np.nan, values[filling.rows])
+            parts = [SharedGrid(gappy[rows], pd.Index(self.grid)) for rows in (train, test)]
+            model = learn_from_gaps(gappy[train])
+        plain = replace(self, overridden=(), axis=self.axis if self.sparse else "number")
+        return replace(self, model=model), [plain.on_grid(part, lambda: model) for part in parts]
+
+    def _from_traces(
+        self, result: Floats, rows: Ints, traces: list[Trace], get_model: Callable[[], CurveModel]
+    ) -> Placed:
+        grid = self.grid
+        points = np.ones((len(rows), len(grid)), dtype=bool)
+        for row, trace, unseen in zip(rows, traces, points, strict=True):
             self._require_axis(trace.axis)
-            row[:] = self._complete(trace.times, trace.values, get_model)
-        return result
+            result[row] = self._complete(trace.times, trace.values, get_model)
+            unseen[:] = self.sparse or ~np.isin(grid, trace.times)
+        return result, Filling(rows, points, traces) if len(rows) else None
 
     def patchy(self, curves: Curves) -> Bools:
         """Curves observed near under half of the grid, where the fitted ones were not sparse."""
@@ -108,12 +160,10 @@ class Source:
 
     def _from_shared(
         self, points: Floats, values: Floats, get_model: Callable[[], CurveModel]
-    ) -> Floats:
+    ) -> Placed:
         grid = self.grid
         if len(points) == len(grid) and np.abs(points - grid).max() <= 1e-3 * np.diff(grid).min():
-            if np.isnan(values).any():
-                get_model().fill(values)
-            return values
+            return _filled(values, get_model)
         self._require_cover(points)
         # A stretch of missing columns is a gap, which a spline must not be trusted to cross.
         widest = max(3 * np.median(np.diff(points)), 2 * np.diff(grid).max())
@@ -121,10 +171,8 @@ class Source:
         result = np.empty((len(values), len(grid)))
         if whole.any():
             result[whole] = CubicSpline(points, values[whole], axis=1)(grid)
-        for row in np.flatnonzero(~whole):
-            seen = ~np.isnan(values[row])
-            result[row] = self._complete(points[seen], values[row, seen], get_model)
-        return result
+        traces = _as_traces(points, values[~whole], self.axis).traces
+        return self._from_traces(result, np.flatnonzero(~whole), traces, get_model)
 
     def _complete(
         self, times: Floats, values: Floats, get_model: Callable[[], CurveModel]
@@ -162,10 +210,8 @@ class Source:
         )
 
 
-def learn_source(
-    expression: Expression, curves: Curves, grid: object
-) -> tuple[Source, Floats, int]:
-    """The source, its curves on its grid, and how many of them had points filled in."""
+def learn_source(expression: Expression, curves: Curves, grid: object) -> tuple[Source, Placed]:
+    """The source, and its curves on its grid."""
     name = expression.label
     chosen = None if grid is None else _read_grid(grid, name)
     if isinstance(curves, OwnTimes):
@@ -186,12 +232,20 @@ def learn_source(
     values = _reordered(curves.values, ascending_order(positions, source.axis, name))
     gaps = np.isnan(values)
     if not gaps.any():
-        return source, values, 0
+        return source, (values, None)
     if gaps.mean() > 1 - SPARSE_BELOW:
         return _learn_sparse(source, _as_traces(source.grid, values, source.axis))
     source = replace(source, model=(model := learn_from_gaps(values)))
-    model.fill(values)
-    return source, values, int(gaps.any(axis=1).sum())
+    return source, _filled(values, lambda: model)
+
+
+def _filled(values: Floats, get_model: Callable[[], CurveModel]) -> Placed:
+    """In place."""
+    if not len(rows := np.flatnonzero(np.isnan(values.sum(axis=1)))):
+        return values, None
+    filling = Filling(rows, np.isnan(values[rows]))
+    get_model().fill(values)
+    return values, filling
 
 
 def _read_grid(grid: object, name: str) -> tuple[Floats, Axis]:
@@ -204,7 +258,7 @@ def _read_grid(grid: object, name: str) -> tuple[Floats, Axis]:
 
 def _learn_own_times(
     expression: Expression, curves: OwnTimes, chosen: tuple[Floats, Axis] | None
-) -> tuple[Source, Floats, int]:
+) -> tuple[Source, Placed]:
     times = np.concatenate([trace.times for trace in curves.traces])
     union, axis = np.unique(times), curves.traces[0].axis
     if len(union) < 2:
@@ -213,22 +267,20 @@ def _learn_own_times(
         values = np.full((len(curves), len(union)), np.nan)
         for row, trace in zip(values, curves.traces, strict=True):
             row[np.searchsorted(union, trace.times)] = trace.values
-        source, values, n_filled = learn_source(
-            expression, SharedGrid(values, pd.Index(union)), None
-        )
-        return replace(source, axis=axis, axis_name=curves.axis_name), values, n_filled
+        source, placed = learn_source(expression, SharedGrid(values, pd.Index(union)), None)
+        return replace(source, axis=axis, axis_name=curves.axis_name), placed
     grid = np.linspace(union[0], union[-1], SPARSE_GRID_POINTS) if chosen is None else chosen[0]
     ascending_order(grid, axis, expression.label)
     return _learn_sparse(Source(expression, grid, axis, curves.axis_name), curves)
 
 
-def _learn_sparse(source: Source, curves: OwnTimes) -> tuple[Source, Floats, int]:
+def _learn_sparse(source: Source, curves: OwnTimes) -> tuple[Source, Placed]:
     require_memory(
         len(curves) * len(source.positions), f"Smoothing {source.name!r}", "Use a coarser grid."
     )
     model = learn_from_traces(curves.traces, source.grid)
     source = replace(source, sparse=True, model=model)
-    return source, source.on_grid(curves, lambda: model), len(curves)
+    return source, source.on_grid(curves, lambda: model)
 
 
 def _reordered(values: Floats, order: Ints) -> Floats:

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ import patsy
 
 from fdarobust.data.columns import as_series
 from fdarobust.data.table import Table
-from fdarobust.exceptions import FormulaError
+from fdarobust.exceptions import FormulaError, OptionError
 from fdarobust.formula.expressions import Expression, Resolver, evaluate, parse
 from fdarobust.formula.scope import Scope
 from fdarobust.terms.options import TermOptions
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
+_RANDOM_INTERCEPT = re.compile(
+    r"""\(\s*1\s*\|\s*(?:(?P<name>\w+)|Q\((?P<mark>['"])(?P<quoted>[^'"]+)(?P=mark)\))\s*\)"""
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class Formula:
     ``curve_terms`` pairs a curve with the scalar factors that multiply it. ``scope`` holds the
     caller's functions and constants, and ``borrowed`` the variables found outside the data.
     ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
-    with None for a constant.
+    with None for a constant. ``subjects`` is the column in ``(1 | column)``.
     """
 
     text: str
@@ -51,11 +55,17 @@ class Formula:
     borrowed: dict[str, Any]
     apart: tuple[str, ...] = ()
     exog: tuple[str | None, ...] | None = None
+    subjects: str | None = None
 
 
-def caller_namespace(depth: int) -> Mapping[str, Any]:
-    """The names seen ``depth`` frames above the function that calls this one."""
-    return patsy.EvalEnvironment.capture(depth + 1).namespace
+def caller_namespace(eval_env: Any) -> Mapping[str, Any]:
+    """The names that ``eval_env`` stands for, to the caller of the function that calls this."""
+    is_depth = isinstance(eval_env, Integral) and int(eval_env) >= 0
+    if not is_depth and not isinstance(eval_env, patsy.EvalEnvironment):
+        raise OptionError(
+            f"eval_env must be a number of frames or a patsy.EvalEnvironment, not {eval_env!r:.60}."
+        )
+    return patsy.EvalEnvironment.capture(eval_env, reference=2).namespace
 
 
 def read_formula(
@@ -65,6 +75,8 @@ def read_formula(
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text such as 'y ~ f(x)', not {text!r:.60}.")
     left, summands = _split(text)
+    subjects, summands = _take_subjects(summands)
+    reserved = [*reserved, *([] if subjects is None else [subjects])]
     responses = _expand(left, text)
     if len(responses) != 1 or len(responses[0]) != 1:
         raise FormulaError(f"The formula {text!r} needs exactly one response before the ~.")
@@ -92,10 +104,47 @@ def read_formula(
                 terms.setdefault(frozenset(map(id, product)), product)
             else:
                 terms.pop(frozenset(map(id, product)), None)
-    scalar_terms, curve_terms = _sort_terms(terms.values(), text)
+    scalar_terms, curve_terms = _sort_terms(terms.values())
+    if not curve_terms and any(part == "." for _, part in summands):
+        raise FormulaError(
+            f"The dot in {text!r} finds no curve. A curve's columns need labels such as name_900 "
+            "or name_900.5; for a model without curves, name its terms."
+        )
+    scope = Scope(resolver.scope)
     return Formula(
-        text, response, scalar_terms, curve_terms, Scope(resolver.scope), resolver.borrowed, apart
+        text, response, scalar_terms, curve_terms, scope, resolver.borrowed, apart, None, subjects
     )
+
+
+def _take_subjects(summands: list[tuple[str, str]]) -> tuple[str | None, list[tuple[str, str]]]:
+    """The column in ``(1 | column)``, and the other summands."""
+    subjects, others = None, []
+    for sign, part in summands:
+        if not _has_bar(part):
+            others.append((sign, part))
+            continue
+        match = _RANDOM_INTERCEPT.fullmatch(part)
+        if not match or sign == "-" or subjects is not None:
+            raise FormulaError(
+                f"Cannot fit {part!r}: the only random effect is one intercept, as in "
+                "(1 | subject). There are no random slopes, and no nested or crossed groups."
+            )
+        subjects = match["name"] or match["quoted"]
+    return subjects, others
+
+
+def _has_bar(part: str) -> bool:
+    """Outside calls, where a bar is Python's "or"."""
+    in_call, last = [False], ""
+    for token in _TOKEN.findall(part) if "|" in part else ():
+        if token in ("(", "["):
+            in_call.append(in_call[-1] or last.isalnum() or last == "_")
+        elif token in (")", "]") and len(in_call) > 1:
+            in_call.pop()
+        elif token == "|" and not in_call[-1]:
+            return True
+        last = token.strip() or last
+    return False
 
 
 def _split(text: str) -> tuple[str, list[tuple[str, str]]]:
@@ -189,7 +238,7 @@ class _FactorReader:
 
 
 def _sort_terms(
-    terms: Iterable[tuple[Any, ...]], text: str
+    terms: Iterable[tuple[Any, ...]],
 ) -> tuple[list[tuple[Expression, ...]], list[tuple[CurveFactor, tuple[Expression, ...]]]]:
     scalar_terms: dict[frozenset[str], tuple[Expression, ...]] = {}
     curve_terms = []
@@ -206,9 +255,4 @@ def _sort_terms(
         # A curve's multiplier gets its own effect too, or the fit would depend on the origin.
         if scalars:
             scalar_terms.setdefault(frozenset(factor.code for factor in scalars), scalars)
-    if not curve_terms:
-        raise FormulaError(
-            f"The formula {text!r} has no curve. Write one as f(name); its columns need labels "
-            "such as name_900 or name_900.5."
-        )
     return list(scalar_terms.values()), curve_terms

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from fdarobust.plots.drawing import BLUE, COLOURS, GREY, label_grid, legend, panels, plain
 from fdarobust.record.fits import LiveFit, SavedFit
+from fdarobust.terms.holes import leave_blank
 
 MOST_NAMED = 12
 
@@ -23,21 +24,16 @@ def plot_coefficients(
     terms = {term.name: term for term in fit.layout.inputs}
     for panel, (name, band) in zip(axes, bands.items(), strict=True):
         source = fit.layout.sources[terms[name].source]
-        grid = source.grid
+        holes = terms[name].holes
+        grid = leave_blank(terms[name].grid, holes)
         panel.axhline(0, color=GREY, linewidth=0.8)
         if band is None:
             panel.plot(grid, np.zeros_like(grid), color=GREY)
             panel.set_yticks([0])
         else:
-            panel.plot(grid, band["estimate"].to_numpy(), color=BLUE)
-            panel.fill_between(
-                grid,
-                band["lower"].to_numpy(),
-                band["upper"].to_numpy(),
-                color=BLUE,
-                alpha=0.2,
-                linewidth=0,
-            )
+            estimate, lower, upper = leave_blank(band[["estimate", "lower", "upper"]].T, holes)
+            panel.plot(grid, estimate, color=BLUE)
+            panel.fill_between(grid, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
         panel.set_title(plain(name + (" (dropped)" if band is None else "")))
         panel.set_ylabel("Coefficient β")
         label_grid(panel, source)

@@ -27,6 +27,7 @@ from fdarobust.plots.drawing import (
 from fdarobust.record.fits import LiveFit
 from fdarobust.robust.reweight import CUTOFF
 from fdarobust.robust.screen import FLAG_ABOVE
+from fdarobust.terms.holes import leave_blank
 
 STYLES = {
     "ordinary": (GREY, "."),
@@ -63,8 +64,8 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
                 width, alpha = (0.5, 0.4) if kind == "ordinary" else (0.8, 1.0)
                 dashes = "--" if kind == "unusual curve" else "-"
                 lines = panel.plot(
-                    source.grid,
-                    curves[rows].T,
+                    leave_blank(source.grid, source.holes),
+                    leave_blank(curves[rows], source.holes).T,
                     dashes,
                     color=STYLES[kind][0],
                     lw=width,

@@ -44,7 +44,8 @@ class Prediction:
         self._fit = fit
         with one_blas_thread():
             variables = new_variables(fit.layout, data, exog)
-            index, self._complete, self._predictors = fit.layout.read(variables, fit.curve_model)
+            new = fit.layout.read(variables, fit.curve_model)
+            index, self._complete, self._predictors = new.index, new.complete, new.predictors
             values = np.full(len(index), np.nan)
             values[self._complete] = fitted_values(fit, self._predictors)
             far = {

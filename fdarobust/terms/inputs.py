@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._resources import require_memory
-from fdarobust._typing import Floats
+from fdarobust._typing import Floats, Ints
 from fdarobust.exceptions import OptionError
-from fdarobust.terms.basis import derivative_matrix, trapezoid_weights
+from fdarobust.terms.basis import derivative_matrix
+from fdarobust.terms.holes import find_holes, stretches_between
 from fdarobust.terms.options import TermOptions
 
 
@@ -55,15 +56,46 @@ class CurveInput:
         return ((points - self.start) / self.length).clip(0, 1)
 
     @cached_property
+    def holes(self) -> Ints:
+        """The position of each point that follows a hole in the grid."""
+        return find_holes(self.grid)
+
+    @property
+    def stretches(self) -> list[slice]:
+        """The parts of the grid between its holes."""
+        return stretches_between(self.holes, len(self.grid))
+
+    @cached_property
     def weights(self) -> Floats:
-        """Of the quadrature over the domain mapped to [0, 1]."""
-        return trapezoid_weights(self.to_unit(self.grid), 1.0 if self.wraps else None)
+        """Of the quadrature over the domain mapped to [0, 1], less its holes."""
+        points = self.to_unit(self.grid)
+        steps = np.diff(points, append=1.0 if self.wraps else points[-1])
+        holes = self.holes
+        steps[holes - 1] = 0
+        if self.wraps and len(points) in find_holes(np.r_[points, 1 + points]):
+            steps[-1] = 0
+        weights = (steps + np.roll(steps, 1)) / 2
+        # A point between two holes stands for as much as others do.
+        return np.where(weights > 0, weights, np.median(weights)) if len(holes) else weights
+
+    def learn(self, curves: Floats, weights: Floats) -> CurveInput:
+        """This input with what its treatment learns from training curves on the source's grid."""
+        return self
+
+    def treat(self, curves: Floats) -> Floats:
+        """From curves on the source's grid to the ones that this term gets."""
+        return curves
 
     def integrand(self, values: Floats) -> Floats:
         """The treated curves, differentiated as the term asks: what beta is integrated against."""
-        if self.options.deriv == 0:
+        deriv = self.options.deriv
+        if deriv == 0:
             return values
-        return values @ derivative_matrix(self.grid, self.options.deriv).T
+        result = np.zeros_like(values)
+        for part in self.stretches:
+            if part.stop - part.start > deriv:
+                result[..., part] = values[..., part] @ derivative_matrix(self.grid[part], deriv).T
+        return result
 
 
 def make_input(name: str, source: str, options: TermOptions, grid: Floats, n: int) -> CurveInput:

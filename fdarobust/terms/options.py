@@ -22,14 +22,16 @@ class TermOptions:
     select: bool = True
     penalty_weight: float = 1.0
     periodic: bool | float = False
+    regions: bool = False
 
     def __post_init__(self) -> None:
         _check_whole("degree", self.degree, 2, 7)
         _check_whole("deriv", self.deriv, 0, 4)
         if self.n_basis is not None:
             _check_whole("n_basis", self.n_basis, self.smallest_basis, np.inf)
-        if not isinstance(self.select, (bool, np.bool_)):
-            raise OptionError(f"select must be True or False, not {self.select!r}.")
+        for name in ("select", "regions"):
+            if not isinstance(value := getattr(self, name), (bool, np.bool_)):
+                raise OptionError(f"{name} must be True or False, not {value!r}.")
         for name in ("penalty_weight", "periodic"):
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
@@ -83,6 +85,8 @@ def f(curves: Any, **options: Any) -> CurveWithOptions:
     periodic : bool or float, default False
         True joins the coefficient function smoothly at the two ends of the grid. A number is the
         period, for a grid that stops short of it, such as 24 for the hours 0 to 23.
+    regions : bool, default False
+        True makes the coefficient function exactly zero where the curve does not matter.
 
     Returns
     -------

@@ -1,0 +1,60 @@
+"""Which scalar columns can be estimated, and which of them carry a curve's centring."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fdarobust._typing import Bools, Floats
+from fdarobust.design.predictors import Predictors
+from fdarobust.exceptions import DataError
+from fdarobust.formula.scalars import Coding
+
+
+def independent_columns(scalars: Floats) -> Bools:
+    """Marks the intercept, and each column that those before it do not span."""
+    usable = ~_constant(scalars)
+    usable[0] = True
+    while len(others := np.flatnonzero(usable)[1:]):
+        centred = scalars[:, others] - scalars[:, others].mean(axis=0)
+        centred /= np.abs(centred).max(axis=0)
+        repeats = np.abs(np.diag(np.linalg.qr(centred, mode="r"))) < 1e-10 * np.sqrt(len(scalars))
+        if not repeats.any():
+            break
+        usable[others[repeats.argmax()]] = False
+    return usable
+
+
+def require_identifiable(scalars: Floats, coding: Coding) -> None:
+    n_rows, width = scalars.shape
+    if width >= n_rows:
+        widest = max(coding.factors, key=lambda factor: len(factor.levels or ()))
+        hint = (
+            f" {widest.expression.label} has {len(widest.levels)} levels." if widest.levels else ""
+        )
+        raise DataError(
+            f"The scalar terms make {width} columns, too many for {n_rows} rows.{hint} "
+            "Remove a term; identifiers do not belong in the model."
+        )
+    for column in np.flatnonzero(~independent_columns(scalars)):
+        constant = _constant(scalars)[column]
+        cause = "is constant" if constant else "is collinear with the terms before it"
+        raise DataError(
+            f"The scalar column {coding.names[column]} {cause}, so its effect cannot be "
+            "estimated. Remove it from the model."
+        )
+
+
+def find_carriers(predictors: Predictors) -> Floats:
+    """Each input's multiplier as a combination of the scalar columns."""
+    scalars = predictors.scalars
+    carriers = np.zeros((len(predictors.multipliers), scalars.shape[1]))
+    carriers[:, 0] = 1
+    for row, multiplier in zip(carriers, predictors.multipliers, strict=True):
+        if multiplier is not None:
+            size = np.abs(scalars).max(axis=0)
+            row[:] = np.linalg.lstsq(scalars / size, multiplier, rcond=None)[0] / size
+    return carriers
+
+
+def _constant(scalars: Floats) -> Bools:
+    return np.ptp(scalars, axis=0) <= 2e-14 * np.abs(scalars).max(axis=0)

@@ -1,0 +1,43 @@
+"""What a model is told besides its formula and data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from fdarobust.exceptions import OptionError, require_choice
+
+COUNT_FAMILIES = ("poisson", "negative_binomial")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelOptions:
+    """See `FunctionalLinearModel`."""
+
+    family: str = "gaussian"
+    missing: str = "drop"
+    weights: Any = None
+    weight_type: str | None = None
+    subjects: Any = None
+    offset: Any = None
+    exposure: Any = None
+
+    def __post_init__(self) -> None:
+        require_choice("missing", self.missing, ("drop", "raise"))
+        if self.weight_type is not None:
+            require_choice("weight_type", self.weight_type, ("frequency", "relative"))
+        if self.exposure is not None and self.family not in COUNT_FAMILIES:
+            raise OptionError(
+                f"exposure= is for counts, and the family is {self.family!r}. "
+                "Pass family='poisson' or 'negative_binomial', or use offset=."
+            )
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The variables that are no terms, each as its values or its column's name."""
+        names = ("weights", "subjects", "offset", "exposure")
+        return {name: given for name in names if (given := getattr(self, name)) is not None}
+
+    @property
+    def reserved(self) -> list[str]:
+        return [given for given in self.roles.values() if isinstance(given, str)]

@@ -1,0 +1,130 @@
+"""The variables beside the terms: response, weights, offset and exposure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from fdarobust._typing import Floats
+from fdarobust.data.columns import as_covariate, as_numbers
+from fdarobust.data.table import Table
+from fdarobust.design.options import COUNT_FAMILIES
+from fdarobust.exceptions import DataError
+from fdarobust.formula.expressions import Expression
+from fdarobust.formula.scalars import Coding, learn_coding
+
+Levels = tuple[Any, Any]
+
+
+def find_roles(table: Table, roles: Mapping[str, Any]) -> dict[str, Any]:
+    """Each role's values under a name such as ``offset=``, which no formula can use by chance."""
+    return {
+        f"{role}=": table.require(given) if isinstance(given, str) else given
+        for role, given in roles.items()
+    }
+
+
+def read_weights(rows: pd.DataFrame) -> Floats:
+    if "weights=" not in rows:
+        return np.ones(len(rows))
+    weights = as_numbers(rows["weights="], "weights")
+    _refuse(weights < 0, weights, rows.index, "weights cannot be negative")
+    return weights
+
+
+def scale_weights(weights: Floats, weight_type: str | None) -> tuple[Floats, str]:
+    """Positive weights as repeats, and how they were read."""
+    if weight_type is None:
+        whole = (np.abs(weights - weights.round()) <= 1e-12 * weights).all()
+        weight_type = "frequency" if whole else "relative"
+    if weight_type == "relative":
+        weights = weights / weights.max()
+        weights /= weights.mean()
+    return weights, weight_type
+
+
+def read_offset(rows: pd.DataFrame) -> Floats:
+    """The offset plus the log of the exposure."""
+    offset = as_numbers(rows["offset="], "offset") if "offset=" in rows else np.zeros(len(rows))
+    if "exposure=" in rows:
+        exposure = as_numbers(rows["exposure="], "exposure")
+        _refuse(exposure <= 0, exposure, rows.index, "exposure must be positive")
+        offset += np.log(exposure)
+    return offset
+
+
+def learn_response(
+    response: Expression, rows: pd.DataFrame, scope: Mapping[str, Any], family: str
+) -> tuple[Coding | None, Levels | None, Floats]:
+    """The coding of a response that is more than a column, its two levels, and its values."""
+    coding = None if response.column is not None else learn_coding([(response,)], rows, scope)
+    column = response_column(response, coding, rows, scope)
+    levels = _two_levels(column, response.label) if family == "binomial" else None
+    y = code_response(column, response.label, family, levels)
+    if family in COUNT_FAMILIES and not y.any():
+        raise DataError(f"The counts {response.label!r} are all zero, so there is nothing to fit.")
+    return coding, levels, y
+
+
+def response_column(
+    response: Expression, coding: Coding | None, rows: pd.DataFrame, scope: Mapping[str, Any]
+) -> pd.Series:
+    if coding is None:
+        return rows[response.column]
+    values, levels = coding.matrix(rows, scope), coding.factors[0].levels
+    if levels is not None:
+        return pd.Series(pd.Categorical.from_codes(values.argmax(axis=1), levels), rows.index)
+    if values.shape[1] != 1:
+        raise DataError(f"The response {response.label} must be one number per row.")
+    return pd.Series(values[:, 0], rows.index)
+
+
+def code_response(column: pd.Series, name: str, family: str, levels: Levels | None) -> Floats:
+    """The response as numbers, with 1 for the event."""
+    if levels is not None:
+        labels = _labels(column, name).to_numpy(dtype=object)
+        events = labels == levels[1]
+        rule = f"The response {name!r} must be {levels[0]!r} or {levels[1]!r}"
+        _refuse(~events & (labels != levels[0]), labels, column.index, rule)
+        return events.astype(float)
+    if column.dtype.kind == "O" and _has_two_labels(column):
+        raise DataError(
+            f"The response {name!r} holds the labels {list(column.unique())}, not numbers. "
+            "To model which of the two a row has, pass family='binomial'."
+        )
+    y = as_numbers(column, name)
+    if family in COUNT_FAMILIES:
+        rule = f"For family={family!r} the response {name!r} must be a whole number, 0 or more"
+        remedy = "For a rate, give the count and pass exposure=."
+        _refuse((y < 0) | (np.abs(y - y.round()) > 1e-9), y, column.index, rule, remedy)
+        return y.round()
+    return y
+
+
+def _has_two_labels(column: pd.Series) -> bool:
+    return infer_dtype(column.astype(object)) == "string" and column.nunique() == 2
+
+
+def _labels(column: pd.Series, name: str) -> pd.Series:
+    return as_covariate(column, name, is_factor=True, is_bare=True)
+
+
+def _two_levels(column: pd.Series, name: str) -> Levels:
+    levels = pd.Categorical(_labels(column, name)).categories.tolist()
+    if len(levels) != 2:
+        raise DataError(
+            f"For family='binomial' the response {name!r} needs two values, such as 0 and 1, but "
+            f"it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it; for "
+            "counts of successes, give a row to each outcome and pass the counts as weights."
+        )
+    return levels[0], levels[1]
+
+
+def _refuse(bad: Any, values: Any, index: pd.Index, rule: str, remedy: str = "Correct it.") -> None:
+    if bad.any():
+        row = bad.argmax()
+        raise DataError(f"{rule}, but row {index[row]} has {values[row]}. {remedy}")

@@ -1,0 +1,67 @@
+"""Dividing a sample so that the held-out rows have no part in anything that is learnt."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.design.identify import find_carriers, independent_columns
+from fdarobust.design.layout import Layout
+from fdarobust.design.predictors import Predictors, Sample
+from fdarobust.design.roles import scale_weights
+from fdarobust.design.source import Filling
+from fdarobust.formula.scalars import Coding
+
+
+def split(
+    layout: Layout, sample: Sample, train: Ints | Bools, test: Ints | Bools
+) -> tuple[Layout, Sample, Predictors]:
+    """The layout and sample of the ``train`` rows alone, and the predictors of the ``test`` rows.
+
+    Gaps are filled again and pre-treatments learnt again. Scalar columns that the training rows
+    cannot estimate, such as a level they lack, are left out of both parts. The layout that is
+    returned is for fitting these two parts, not for reading other data.
+    """
+    whole = sample.predictors
+    train, test = (np.arange(len(sample.y))[rows] for rows in (train, test))
+    sources = {}
+    curves: tuple[dict[str, Floats], ...] = ({}, {})
+    filled: tuple[dict[str, Filling], ...] = ({}, {})
+    for name, source in layout.sources.items():
+        sources[name], parts = source.split(whole.curves[name], whole.filled.get(name), train, test)
+        for side, (values, filling) in enumerate(parts):
+            curves[side][name] = values
+            if filling is not None:
+                filled[side][name] = filling
+    weights = scale_weights(sample.weights[train], layout.weight_type or "frequency")[0]
+    inputs = [each.learn(curves[0][each.source], weights) for each in layout.inputs]
+    usable = independent_columns(whole.scalars[train])
+    fitted, held_out = (
+        Predictors(
+            whole.scalars[rows][:, usable],
+            curves[side],
+            [each.treat(curves[side][each.source]) for each in inputs],
+            [None if by is None else by[rows] for by in whole.multipliers],
+            whole.offset[rows],
+            {name: values[rows] for name, values in whole.covariates.items()},
+            filled[side],
+        )
+        for side, rows in enumerate((train, test))
+    )
+    coding = layout.coding
+    if not usable.all():
+        coding = Coding(tuple(np.array(coding.names)[usable].tolist()), (), ())
+    subjects = labels = None
+    if sample.subjects is not None and sample.subject_labels is not None:
+        subjects, labels = pd.factorize(sample.subject_labels[sample.subjects[train]])
+    kept = np.ones(len(train), dtype=bool)
+    return (
+        replace(
+            layout, coding=coding, sources=sources, inputs=inputs, carriers=find_carriers(fitted)
+        ),
+        Sample(sample.index[train], sample.y[train], fitted, weights, subjects, labels, kept),
+        held_out,
+    )
