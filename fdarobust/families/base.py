@@ -11,6 +11,7 @@ from scipy import special
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import DataError
+from fdarobust.solver import HuberLoss, Loss
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Family(ABC):
     name: ClassVar[str]
     link_name: ClassVar[str]
     support: ClassVar[str]
+    has_dispersion: ClassVar[bool] = False
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
@@ -55,6 +57,10 @@ class Family(ABC):
     @abstractmethod
     def admits(self, y: Floats) -> Bools:
         """Which values the response can take."""
+
+    @abstractmethod
+    def loss(self, y: Floats) -> Loss:
+        """Half the unit deviance, as the solver takes it."""
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         """The unit deviance."""
@@ -111,3 +117,6 @@ class Gaussian(Family):
 
     def admits(self, y: Floats) -> Bools:
         return np.isfinite(y)
+
+    def loss(self, y: Floats) -> Loss:
+        return HuberLoss()

@@ -9,6 +9,7 @@ from scipy import special
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.families.base import Family
+from fdarobust.solver import LogisticLoss, Loss, PoissonLoss
 
 # Means stay within exp(-LARGEST_ETA) and its inverse, so that their squares are still finite.
 LARGEST_ETA = 200.0
@@ -54,6 +55,9 @@ class Binomial(Family):
     def admits(self, y: Floats) -> Bools:
         return (y == 0) | (y == 1)
 
+    def loss(self, y: Floats) -> Loss:
+        return LogisticLoss(y)
+
 
 @dataclass(frozen=True)
 class _Counts(Family):
@@ -95,12 +99,16 @@ class Poisson(_Counts):
 
         return stats.poisson.ppf(level, mu)
 
+    def loss(self, y: Floats) -> Loss:
+        return PoissonLoss(y)
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(_Counts):
     """Counts of variance ``mu + alpha * mu**2``."""
 
     name = "negative_binomial"
+    has_dispersion = True
     alpha: float = 1.0
 
     def variance(self, mu: Floats) -> Floats:
@@ -119,6 +127,9 @@ class NegativeBinomial(_Counts):
         from scipy import stats
 
         return stats.nbinom.ppf(level, 1 / self.alpha, 1 / (1 + self.alpha * mu))
+
+    def loss(self, y: Floats) -> Loss:
+        return LogisticLoss(y, y + 1 / self.alpha, np.log(self.alpha))
 
     def fitted_to(self, y: Floats, eta: Floats, weights: Floats | None = None) -> Family:
         from scipy import optimize

@@ -9,7 +9,7 @@ import numpy as np
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.layout import Layout, Sample
-from fdarobust.families import Family, Gaussian
+from fdarobust.families import Family, Gaussian, get_family
 from fdarobust.terms.linear import LinearTerm, learn_term
 
 
@@ -119,7 +119,7 @@ class Coefficients:
 
     @property
     def kept(self) -> Bools:
-        return np.array([coef.any() for coef in self.blocks])
+        return np.array([coef.any() for coef in self.blocks], dtype=bool)
 
     def predict(self, scalars: Floats, blocks: list[Floats]) -> Floats:
         parts = (
@@ -138,12 +138,17 @@ def make_problem(
     """
     first, place = np.unique(_first_copies(sample), return_inverse=True)
     predictors, weights = sample.predictors, sample.weights
-    y_centre = float(median(sample.y, weights))
+    family, y, offset = get_family(layout.family), sample.y, predictors.offset
+    y_centre, y_scale = 0.0, 1.0
+    if family.name == "gaussian":
+        y, offset = y if offset is None else y - offset, None
+        y_centre = float(median(y, weights))
+        y_scale = robust_sd(y - y_centre, weights) or 1.0
     centre = median(predictors.scalars, weights)
     centre[0] = 0
     spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
     spread[0] = 1
-    units = Units(y_centre, robust_sd(sample.y - y_centre, weights) or 1.0, centre, spread)
+    units = Units(y_centre, y_scale, centre, spread)
     terms, blocks = [], []
     for curve, values, multiplier in zip(
         layout.inputs, predictors.treated, predictors.multipliers, strict=True
@@ -154,15 +159,17 @@ def make_problem(
             Block(columns, term.modes.roughness, curve.penalty_weight, curve.length, term.scale)
         )
     problem = Problem(
-        (sample.y - y_centre) / units.y_scale,
+        (y - y_centre) / y_scale,
         weights,
         sample.subjects,
         units.reduce(predictors.scalars),
         blocks,
-        np.array([list(layout.sources).index(term.source) for term in layout.inputs]),
+        np.array([list(layout.sources).index(term.source) for term in layout.inputs], dtype=int),
         list(predictors.curves.values()),
         np.arange(len(weights)),
         units,
+        family,
+        offset,
     )
     if len(first) < len(weights):
         problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))
@@ -175,8 +182,9 @@ def _first_copies(sample: Sample) -> Ints:
     if len(np.unique(sample.y)) == len(own):
         return own
     parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
-    if sample.subjects is not None:
-        parts.append(sample.subjects[:, None].astype(float))
+    for column in sample.subjects, sample.predictors.offset:
+        if column is not None:
+            parts.append(column[:, None].astype(float))
     key = np.column_stack(
         [(part * np.sqrt(np.arange(2, part.shape[1] + 2))).sum(axis=1) for part in parts]
     )

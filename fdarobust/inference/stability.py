@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from fdarobust._resources import one_blas_thread, parallel_map
-from fdarobust._typing import Bools, Floats, Ints
+from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.lasso.design import GroupLasso
+from fdarobust.lasso.path import first_to_enter
 from fdarobust.robust.estimate import Estimate
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.prune import evidence_needed, prune
@@ -17,9 +18,6 @@ from fdarobust.robust.refit import Refit
 
 # Fixed, so that the numbers do not depend on how many workers share the tasks.
 HALVES_PER_TASK = 10
-PER_DECADE = 5
-DECADES = 5
-TOL = 3e-3
 
 
 def default_size(estimate: Estimate) -> int:
@@ -71,9 +69,7 @@ def _choose(
     lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: tuple[Floats, float] | None
 ) -> Bools:
     problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
-    chosen = np.zeros((len(halves), len(problem.columns)), dtype=bool)
-    chosen[:, lasso.free] = True
-    chosen[:, lasso.penalised] = _first_to_enter(lasso, phi, rows * problem.weights, size)
+    chosen = first_to_enter(lasso, phi, rows * problem.weights, size)
     if refit is not None:
         weights, inflation = refit
         for half, terms in zip(rows, chosen, strict=True):
@@ -84,20 +80,3 @@ def _choose(
             kept = prune(fit, evidence_needed(problem) / 2, np.zeros(len(terms))).terms
             terms[:] = np.isin(np.arange(len(terms)), kept)
     return chosen
-
-
-def _first_to_enter(lasso: GroupLasso, phi: float, weights: Floats, size: int) -> Bools:
-    unit, start = lasso.batch([phi], weights), None
-    merit = np.zeros(unit.lam.shape)
-    running: Ints = np.arange(len(unit))
-    for lam in 1.5 * lasso.largest_lam(phi) * 10 ** -(np.arange(DECADES * PER_DECADE) / PER_DECADE):
-        batch = unit.at(lam)
-        solution, start = lasso.solve_roughly(batch, start, TOL)
-        # Each step in the model counts 1; the size of the coefficients breaks ties.
-        norms = batch.norms(solution.point.coef)
-        merit[running] += solution.in_model * (1 + norms / (1 + norms) / (DECADES * PER_DECADE))
-        goes_on = (merit[running] > 0).sum(axis=1) < size
-        if not goes_on.any():
-            break
-        unit, start, running = unit.take(goes_on), start.take(goes_on), running[goes_on]
-    return (merit > 0) & ((-merit).argsort(axis=1, kind="stable").argsort(axis=1) < size)

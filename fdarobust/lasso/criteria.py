@@ -11,8 +11,8 @@ from scipy import special
 from fdarobust._numerics import robust_sd
 from fdarobust._typing import Floats
 from fdarobust.lasso.folds import Folds
-from fdarobust.lasso.freedom import curvature, group_freedom
-from fdarobust.solver import Batch, Solution
+from fdarobust.lasso.freedom import group_freedom
+from fdarobust.solver import Batch, Deviance, Solution
 
 
 class Criterion(Protocol):
@@ -30,7 +30,7 @@ class Criterion(Protocol):
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Mean held-out loss, on the scale of an absolute or a squared error."""
+    """Mean held-out loss, on the scale of an absolute error, a squared error or a deviance."""
 
     folds: Folds
     adaptive: Floats | None = None
@@ -42,11 +42,13 @@ class CrossValidation:
     def score(self, batch: Batch, solution: Solution) -> tuple[Floats, Floats]:
         tested = self.folds.test > 0
         weights = self.folds.test[tested] / self.folds.test.sum()
-        resid = solution.resid.reshape(-1, *tested.shape)[:, tested]
-        loss = batch.loss.degree * batch.loss.value(resid)
+        loss = batch.loss.value(solution.resid).reshape(-1, *tested.shape)[:, tested]
+        capped = loss = batch.loss.degree * loss
         # Wild responses add the same loss to every cell, so they must not widen the error bar.
-        typical = np.partition(loss, middle := loss.shape[1] // 2, axis=1)[:, [middle]]
-        capped = np.minimum(loss, 5**batch.loss.degree * typical)
+        # The large deviances of a rare class are not wild.
+        if not isinstance(batch.loss, Deviance):
+            typical = np.partition(loss, middle := loss.shape[1] // 2, axis=1)[:, [middle]]
+            capped = np.minimum(loss, 5**batch.loss.degree * typical)
         variance = (capped - (capped @ weights)[:, None]) ** 2 @ weights
         return loss @ weights, np.sqrt(variance / tested.any(axis=0).sum())
 
@@ -76,16 +78,18 @@ class Information:
                 [design[free:][part].T for part in parts],
                 [solution.point.coef[b, free:][part] for part in parts],
                 batch.lam[b, active] / norms[active],
-                weights * curvature(loss, resid, weights),
+                weights * loss.curvature(resid, weights),
             ).sum()
         )
         # Near interpolation the log of the loss falls without limit, and means nothing.
         if freedom > max(len(weights) / 2, free):
             return np.inf
-        if np.isfinite(loss.box[1]):
+        if loss.resistant:
             limit = 10 * robust_sd(resid, weights)
             resid = np.clip(resid, -limit, limit)
-        misfit = 2 / loss.degree * total * np.log(max(weights @ loss.value(resid) / total, 1e-30))
+        misfit = weights @ loss.value(resid)
+        if not isinstance(loss, Deviance):  # the errors' scale is estimated too
+            misfit = total / loss.degree * np.log(max(misfit / total, 1e-30))
         n_groups, n_active = len(batch.groups), len(active)
         models = -np.log(n_groups + 1) - special.betaln(n_groups - n_active + 1, n_active + 1)
-        return float(misfit + freedom * np.log(total) + 2 * self.extended * models)
+        return float(2 * misfit + freedom * np.log(total) + 2 * self.extended * models)

@@ -16,6 +16,7 @@ from fdarobust.fitting.problem import Coefficients, Problem
 from fdarobust.solver import (
     Batch,
     Design,
+    Deviance,
     Groups,
     Iterate,
     Loss,
@@ -34,6 +35,7 @@ ROUGH_REWEIGHTINGS = 2
 class LassoFit:
     """One exact fit. ``objective`` is in the user's units, and the rest on the problem's scale.
 
+    ``linear`` is the linear predictor with its offset, and ``resid`` is ``y`` less its mean.
     ``nearness`` is each term's pull over its threshold, and NaN for an unpenalised term.
     ``ridge`` is the slope of its penalty over its norm.
     """
@@ -41,6 +43,7 @@ class LassoFit:
     lam: float
     phi: float
     coefficients: Coefficients
+    linear: Floats
     resid: Floats
     dual: Floats
     nearness: Floats
@@ -54,12 +57,20 @@ class LassoFit:
 class GroupLasso:
     """The criterion for one problem and loss, at any ``lam`` and ``phi``.
 
+    ``loss`` is for a Gaussian response; any other is fitted by its family's deviance.
     ``adaptive`` multiplies each term's penalty; `batch` also takes a row of them per fold.
     """
 
     def __init__(
         self, problem: Problem, loss: Loss, options: FitOptions, adaptive: Floats | None = None
     ) -> None:
+        self._target, self._intercept = problem.y, 0.0
+        if problem.family.name != "gaussian":
+            # The solver starts from zero, which is made to mean a fit of the mean alone.
+            loss, share = problem.family.loss(problem.y), problem.weights / problem.weights.sum()
+            offset = np.zeros(len(problem)) if problem.offset is None else problem.offset
+            self._intercept = float(problem.family.link(share @ problem.y) - share @ offset)
+            self._target = -offset - self._intercept
         self.problem, self.loss, self.options = problem, loss, options
         self.concave = CONCAVE.get(options.penalty)
         self.adaptive = np.ones(len(problem.columns)) if adaptive is None else adaptive
@@ -78,6 +89,17 @@ class GroupLasso:
             f"A fit of {len(problem):,} rows and {width:,} columns",
             "Lower n_basis, or use fewer curves.",
         )
+
+    def read(self, resid: Floats) -> tuple[Floats, Floats]:
+        """From the solver's residuals to linear predictors, and ``y`` less their means."""
+        if isinstance(self.loss, Deviance):
+            return -resid, self.problem.y - self.problem.family.mean(-resid)
+        return self.problem.y - resid, resid
+
+    def curvature(self, linear: Floats, resid: Floats) -> float | Floats:
+        """The loss's expected second derivative, from what `read` gives."""
+        own = -linear if isinstance(self.loss, Deviance) else resid
+        return self.loss.curvature(own, self.problem.weights)
 
     @cached_property
     def unpenalised(self) -> GroupLasso:
@@ -147,7 +169,7 @@ class GroupLasso:
             * (self.adaptive if adaptive is None else adaptive)[..., self.penalised]
         )
         return Batch(
-            self.problem.y,
+            self._target,
             [Design(self.design(phi)) for phi in phis],
             len(self._free_columns[0]),
             self.groups,
@@ -161,7 +183,7 @@ class GroupLasso:
     def _null_pulls(self) -> list[Floats]:
         free, weights = self._free_columns[0], self.problem.weights
         null = Batch(
-            self.problem.y, [Design(free)], len(free), Groups(np.zeros(0, dtype=int)),
+            self._target, [Design(free)], len(free), Groups(np.zeros(0, dtype=int)),
             np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
         )  # fmt: skip
         dual = weights * solve_roughly(null, None, 1e-4, 100).point.dual[0]
@@ -223,7 +245,7 @@ class GroupLasso:
             float(lam),
             float(phi),
             self._coefficients(solution.point.coef[0], phi),
-            solution.resid[0],
+            *self.read(solution.resid[0]),
             solution.point.dual[0],
             nearness,
             ridge,
@@ -241,6 +263,7 @@ class GroupLasso:
             of_free = of_free - slopes @ blocks[j]
         widths = [self.problem.scalars.shape[1], *(len(self.roughness[j]) for j in self.free)]
         scalars, *free = np.split(back @ of_free, np.cumsum(widths)[:-1])
+        scalars[0] += self._intercept
         for j, block in zip(self.free.tolist(), free, strict=True):
             blocks[j] = block * self.problem.columns[j].any()
         return Coefficients(scalars, [blocks[j] for j in sorted(blocks)])

@@ -28,13 +28,11 @@ class Folds:
     test: Floats
 
     def take(self, rows: Ints | Bools) -> Folds:
-        train, test = self.train[:, rows], self.test[:, rows]
-        usable = train.any(axis=1) & test.any(axis=1)
-        return Folds(train[usable], test[usable])
+        return _usable(self.train[:, rows], self.test[:, rows])
 
     def only(self, rows: Bools) -> Folds:
         """With no weight on the other rows."""
-        return Folds(self.train * rows, self.test * rows).take(np.arange(len(rows)))
+        return _usable(self.train * rows, self.test * rows)
 
     def pool(self, values: Floats) -> Floats:
         """From a value per fold and row to one per row; NaN for a row that no fold tests."""
@@ -42,32 +40,41 @@ class Folds:
         return np.einsum("kn,kn->n", self.test, values) / np.where(total > 0, total, np.nan)
 
 
+def _usable(train: Floats, test: Floats) -> Folds:
+    both = train.any(axis=1) & test.any(axis=1)
+    return Folds(train[both], test[both])
+
+
 @dataclass(frozen=True)
 class FoldPlan:
-    """Folds that are made when first needed, since a fit at one ``lam`` and ``phi`` needs none."""
+    """Folds that are made when first needed, since a fit at one ``lam`` and ``phi`` needs none.
 
-    make: Callable[[], Folds]
+    Where they are not ``possible``, asking for them raises an error that says why.
+    """
+
+    source: Folds | Callable[[], Folds]
     possible: bool = True
+
+    @classmethod
+    def random(cls, problem: Problem, count: int, seed: int) -> FoldPlan:
+        return cls(partial(random_folds, problem, count, seed), _units(problem) >= count)
 
     @cached_property
     def folds(self) -> Folds:
-        return self.make()
+        return self.source if isinstance(self.source, Folds) else self.source()
 
     def take(self, rows: Ints | Bools) -> FoldPlan:
-        return FoldPlan(partial(self.folds.take, rows))
+        return FoldPlan(self.folds.take(rows))
 
     def only(self, rows: Bools) -> FoldPlan:
-        return FoldPlan(partial(self.folds.only, rows))
+        return FoldPlan(self.folds.only(rows))
 
 
 def plan_folds(problem: Problem, sample: Sample, place: Ints, options: FitOptions) -> FoldPlan:
-    if not isinstance(options.cv, Integral):
-        # Split now: a splitter with its own random state would answer differently later.
-        folds = _given_folds(options.cv, sample, place)
-        return FoldPlan(partial(folds.take, np.arange(len(problem))))
-    return FoldPlan(
-        partial(random_folds, problem, int(options.cv), options.seed), _units(problem) >= options.cv
-    )
+    if isinstance(options.cv, Integral):
+        return FoldPlan.random(problem, int(options.cv), options.seed)
+    # Split now: a splitter with its own random state would answer differently later.
+    return FoldPlan(_given_folds(options.cv, sample, place))
 
 
 def _units(problem: Problem) -> float:
@@ -128,4 +135,4 @@ def _given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
         )
         for side in zip(*splits, strict=True)
     )
-    return Folds(train, test)
+    return _usable(train, test)

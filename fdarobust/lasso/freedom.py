@@ -3,24 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
-from fdarobust._numerics import quantile
 from fdarobust._typing import Floats
-from fdarobust.solver import CheckLoss, Loss
-
-
-def curvature(loss: Loss, resid: Floats, weights: Floats) -> float:
-    """The loss's expected second derivative at these residuals."""
-    if not isinstance(loss, CheckLoss):
-        return max(float(np.average(np.abs(resid) <= loss.box[1], weights=weights)), 0.05)
-    # Twice the density at the quantile, by a difference quotient with Bofinger's bandwidth.
-    level, z = loss.quantile, special.ndtri(loss.quantile)
-    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    width = (4.5 * density**4 / (2 * z * z + 1) ** 2 / weights.sum()) ** 0.2
-    low, high = max(level - width, 0), min(level + width, 1)
-    spread = float(quantile(resid, high, weights) - quantile(resid, low, weights))
-    return 2 * (high - low) / max(spread, 1e-9)
 
 
 def group_freedom(

@@ -1,4 +1,4 @@
-"""The group lasso's path on all rows: the size of each curve's effect, and where it enters."""
+"""The group lasso's path: the size of each curve's effect, and where it enters."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
+from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.tuned import Penalised
+from fdarobust.lasso.walk import Walk
 
 PER_DECADE = 8
 DECADES_PAST_FIT = 1.0
 TOL = 1e-5
+# Enough to put the curves in order.
+ENTRY_DECADES, ENTRY_PER_DECADE, ENTRY_TOL = 5, 5, 3e-3
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,14 @@ def trace_path(penalised: Penalised) -> Path:
     decades = np.clip(np.log10(top / fit.lam) + DECADES_PAST_FIT if fit.lam else np.inf, 2, 8)
     lams = 1.01 * top * 10 ** -(np.arange(round(decades * PER_DECADE) + 1) / PER_DECADE)
     share = lasso.problem.weights / lasso.problem.weights.sum()
-    unit, start = lasso.batch([fit.phi], lasso.problem.weights[None]), None
-    columns = unit.designs[0].columns[unit.n_free :]
-    effects, entry = (
-        np.zeros((len(lams), len(lasso.roughness))),
-        np.full(len(lasso.roughness), np.nan),
-    )
+    walk = Walk(lasso, [fit.phi], lasso.problem.weights[None])
+    columns = walk.unit.designs[0].columns[walk.unit.n_free :]
+    effects = np.zeros((len(lams), len(lasso.roughness)))
+    entry = np.full(len(lasso.roughness), np.nan)
     entry[lasso.free], pulls = np.inf, np.full(len(lasso.penalised), top)
     for lam, row in zip(lams, effects, strict=True):
-        solution, start = lasso.solve_roughly(unit.at(lam), start, TOL)
-        coef = solution.point.coef[0, unit.n_free :]
+        batch, solution = walk.to(lam, TOL)
+        coef = solution.point.coef[0, batch.n_free :]
         for k in np.flatnonzero(solution.nearness[0] > 0.999):
             j, part = lasso.penalised[k], lasso.groups.slices[k]
             row[j] = effect_size(coef[part] @ columns[part], share)
@@ -47,6 +49,23 @@ def trace_path(penalised: Penalised) -> Path:
                 entry[j] = max(pulls[k], lam)
         pulls = lam * solution.nearness[0]
     return Path(lams, effects * lasso.problem.units.y_scale, entry)
+
+
+def first_to_enter(lasso: GroupLasso, phi: float, weights: Floats, size: int) -> Bools:
+    """For each row of ``weights``: the unpenalised blocks, and the first ``size`` on its path."""
+    walk, steps = Walk(lasso, [phi], weights), ENTRY_DECADES * ENTRY_PER_DECADE
+    merit = np.zeros(walk.unit.lam.shape)
+    for lam in 1.5 * lasso.largest_lam(phi) * 10 ** -(np.arange(steps) / ENTRY_PER_DECADE):
+        batch, solution = walk.to(lam, ENTRY_TOL)
+        # Each step in the model counts 1; the size of the coefficients breaks ties.
+        norms = batch.norms(solution.point.coef)
+        merit[walk.running] += solution.in_model * (1 + norms / (1 + norms) / steps)
+        if not walk.keep((merit[walk.running] > 0).sum(axis=1) < min(size, len(lasso.groups))):
+            break
+    rank = (-merit).argsort(axis=1, kind="stable").argsort(axis=1)
+    chosen = np.ones((len(weights), len(lasso.roughness)), dtype=bool)
+    chosen[:, lasso.penalised] = (merit > 0) & (rank < size)
+    return chosen
 
 
 def effect_size(contribution: Floats, share: Floats) -> float:

@@ -13,7 +13,7 @@ from fdarobust._resources import progress_bar
 from fdarobust._typing import Bools, Floats
 from fdarobust.lasso.criteria import Criterion
 from fdarobust.lasso.design import GroupLasso
-from fdarobust.solver import Iterate
+from fdarobust.lasso.walk import Walk
 
 OUT_OF_RACE_TOL = 2e-2
 RESCORE_BELOW_ROWS = 250
@@ -154,14 +154,14 @@ def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]
 
 
 def _roughness_range(lasso: GroupLasso) -> tuple[float, float]:
-    rough = np.concatenate(lasso.roughness)
-    return rough[rough > 0].min(), rough.max()
+    rough = np.concatenate([np.zeros(0), *lasso.roughness])
+    return (rough[rough > 0].min(), rough.max()) if rough.any() else (1.0, 1.0)
 
 
 def phi_grid(lasso: GroupLasso, count: int) -> Floats:
     """Spread between barely touching the roughest mode and damping the smoothest."""
     smoothest, roughest = _roughness_range(lasso)
-    return np.geomspace(0.01 / roughest, 100 / smoothest, 2 * count + 1)[1::2]
+    return 0.01 / roughest * (1e4 * roughest / smoothest) ** ((np.arange(count) + 0.5) / count)
 
 
 def _beyond_edge(lasso: GroupLasso, result: Search) -> list[float]:
@@ -192,33 +192,24 @@ def _walk(
     """Follow ``lam`` down for several ``phi`` and all folds at once, with warm starts."""
     paths = running = [_Path(phi) for phi in phis]
     tol = lasso.options.control.search_tol * effort.looseness
-    unit = lasso.batch(phis, criterion.train, criterion.adaptive)
-    start: Iterate | None = None
+    walk, count = Walk(lasso, phis, criterion.train, criterion.adaptive), len(criterion.train)
     for step, lam in enumerate(lams):
-        if lam == 0:
-            lasso, start = lasso.unpenalised, None
-            unit = lasso.batch(phis, criterion.train)
-        batch = unit.at(lam)
         to_beat = min(path.best_score + path.best_error for path in (*paths, *rivals))
         tols = [max(tol, OUT_OF_RACE_TOL * path.has_lost(to_beat)) for path in running]
-        solution, start = lasso.solve_roughly(batch, start, np.repeat(tols, len(criterion.train)))
+        batch, solution = walk.to(lam, np.repeat(tols, count))
         scores, errors = criterion.score(batch, solution)
-        counts = (
-            (solution.in_model.sum(axis=1) + len(lasso.free)).reshape(len(running), -1).mean(axis=1)
-        )
+        left_out = (~solution.in_model).sum(axis=1).reshape(-1, count).mean(axis=1)
+        counts = len(lasso.roughness) - left_out
         converged = ~any_in_row(~solution.converged.reshape(len(running), -1))
         for path, *cell in zip(running, scores, errors, counts, converged, strict=True):
             path.add(lam, *cell)
         bar.update(len(running))
         if lasso.options.lam is None:
             stays = np.array([not path.has_turned(effort.patience) for path in running])
-            if not stays.all():
-                bar.update(int((~stays).sum()) * (len(lams) - step - 1))
-                running = [path for path, stay in zip(running, stays, strict=True) if stay]
-                if not running:
-                    break
-                problems = stays.repeat(len(criterion.train))
-                unit, start = unit.take(problems), start.take(problems)
+            bar.update(int((~stays).sum()) * (len(lams) - step - 1))
+            running = [path for path, stay in zip(running, stays, strict=True) if stay]
+            if not walk.keep(stays.repeat(count)):
+                break
     return paths
 
 

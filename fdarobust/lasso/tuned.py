@@ -1,4 +1,4 @@
-"""A tuned group lasso: all of "lad", "classical" and "huber", and step 2 of the default."""
+"""A tuned group lasso: all of "lad", "classical" and "huber"."""
 
 from __future__ import annotations
 
@@ -9,18 +9,23 @@ import numpy as np
 
 from fdarobust._numerics import robust_sd
 from fdarobust._typing import Floats
+from fdarobust.exceptions import OptionError
+from fdarobust.families import Family, Gaussian
 from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.problem import Problem
 from fdarobust.fitting.tails import design_effect
 from fdarobust.lasso.criteria import Criterion, CrossValidation, Information
 from fdarobust.lasso.design import NULL_BELOW, GroupLasso, LassoFit
 from fdarobust.lasso.folds import FoldPlan
-from fdarobust.lasso.freedom import curvature, group_freedom
+from fdarobust.lasso.freedom import group_freedom
 from fdarobust.lasso.search import COARSE, Effort, Search, search
-from fdarobust.solver import CheckLoss, HuberLoss, Loss
+from fdarobust.solver import CheckLoss, Deviance, HuberLoss, Loss
 
 HUBER_CONSTANT = 1.345
 LEAST_ADAPTIVE_SIZE = 1e-4
+MOST_DISPERSION_ROUNDS = 30
+# A fit with more freedom per row than this understates the dispersion, and would chase it to zero.
+OWN_DISPERSION_BELOW = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,11 @@ class Penalised:
     fit: LassoFit
     search: Search | None
     fold_adaptive: Floats | None
+
+    @property
+    def family(self) -> Family:
+        """The problem's, with any dispersion estimated."""
+        return self.lasso.problem.family
 
     @cached_property
     def _fold_fits(self) -> tuple[Floats, Floats]:
@@ -46,20 +56,36 @@ class Penalised:
         return solution.resid, norms
 
     @cached_property
-    def held_out(self) -> Floats:
-        """Cross-validated residuals; NaN for a row that no fold tests."""
+    def _held_out(self) -> tuple[Floats, Floats]:
         if not self.plan.possible:
-            return np.full(len(self.fit.resid), np.nan)
-        return self.plan.folds.pool(self._fold_fits[0])
+            return self.lasso.read(np.full(len(self.fit.resid), np.nan))
+        return self.lasso.read(self.plan.folds.pool(self._fold_fits[0]))
+
+    @property
+    def held_out_linear(self) -> Floats:
+        """Cross-validated linear predictors, with the offset; NaN for a row that no fold tests."""
+        return self._held_out[0]
+
+    @property
+    def held_out(self) -> Floats:
+        """``y`` less the means that go with them."""
+        return self._held_out[1]
 
     @cached_property
     def working_problem(self) -> tuple[Problem, float]:
-        """A problem on which least squares behaves as this fit does, and its design effect."""
-        problem, fit = self.lasso.problem, self.fit
-        slope = curvature(self.lasso.loss, self.honest_resid, problem.weights)
-        scores = np.clip(fit.dual, *self.lasso.loss.box)
+        """A problem on which least squares behaves as this fit does, and its design effect.
+
+        For a deviance it has the working response, less the offset, and the working weights.
+        """
+        problem, fit, loss = self.lasso.problem, self.fit, self.lasso.loss
+        scores = np.clip(fit.dual, *loss.box)
         effect = design_effect(np.sqrt(problem.weights) * scores, problem.subjects)
-        return replace(problem, y=problem.y - fit.resid + scores / slope), effect
+        if not isinstance(loss, Deviance):
+            slope = loss.curvature(self.honest_resid, problem.weights)
+            return replace(problem, y=fit.linear + scores / slope), effect
+        y, weights = self.family.working(problem.y, fit.linear)
+        y, weights = y if problem.offset is None else y - problem.offset, weights * problem.weights
+        return replace(problem, y=y, weights=weights, family=Gaussian(), offset=None), effect
 
     @cached_property
     def honest_resid(self) -> Floats:
@@ -79,7 +105,7 @@ class Penalised:
             [problem.columns[j] * shrink[j] for j in active],
             [coefs[j] / shrink[j] for j in active],
             fit.ridge[active],
-            problem.weights * curvature(self.lasso.loss, fit.resid, problem.weights),
+            problem.weights * self.lasso.curvature(fit.linear, fit.resid),
         )
         for j in unpenalised:
             freedom[j] = np.linalg.matrix_rank(problem.columns[j], rtol=NULL_BELOW)
@@ -89,9 +115,42 @@ class Penalised:
 def fit_penalised(
     problem: Problem, plan: FoldPlan, options: FitOptions, loss: Loss, effort: Effort
 ) -> Penalised:
+    """Search, and fit. ``loss`` is for a Gaussian response; any other has its deviance."""
+    if not problem.family.has_dispersion:
+        return _tune(problem, plan, options, loss, effort)
+    # The search holds the dispersion at that of held-out rows.
+    for _ in range(2 * plan.possible):
+        linear = _tune(problem, plan, automatic(options), loss, COARSE).held_out_linear
+        problem = _with_dispersion(problem, linear)
+    return _settle_dispersion(_tune(problem, plan, options, loss, effort))
+
+
+def _with_dispersion(problem: Problem, linear: Floats) -> Problem:
+    known = ~np.isnan(linear)
+    family = problem.family.fitted_to(problem.y[known], linear[known], problem.weights[known])
+    return replace(problem, family=family)
+
+
+def _settle_dispersion(found: Penalised) -> Penalised:
+    """Alternate between the coefficients and the dispersion that is likeliest for them."""
+    for _ in range(MOST_DISPERSION_ROUNDS):
+        lasso, fit = found.lasso, found.fit
+        if found.freedom.sum() > OWN_DISPERSION_BELOW * lasso.problem.weights.sum():
+            break
+        problem, mean = _with_dispersion(lasso.problem, fit.linear), lasso.problem.y - fit.resid
+        if np.allclose(problem.family.variance(mean), found.family.variance(mean), rtol=1e-4):
+            break
+        lasso = GroupLasso(problem, lasso.loss, lasso.options, lasso.adaptive)
+        found = replace(found, lasso=lasso, fit=lasso.fit(fit.lam, fit.phi))
+    return found
+
+
+def _tune(
+    problem: Problem, plan: FoldPlan, options: FitOptions, loss: Loss, effort: Effort
+) -> Penalised:
     adaptive = fold_adaptive = None
     if options.penalty == "adaptive":
-        first = fit_penalised(problem, plan, automatic(options), loss, effort)
+        first = _tune(problem, plan, automatic(options), loss, effort)
         sizes = [
             np.sqrt(coef**2 @ (1 + first.fit.phi * roughness))
             for coef, roughness in zip(
@@ -121,7 +180,12 @@ def fit_penalised(
 
 def choose_loss(problem: Problem, plan: FoldPlan, options: FitOptions) -> Loss:
     if options.method == "classical":
-        return HuberLoss()
+        return problem.family.loss(problem.y)
+    if problem.family.name != "gaussian":
+        raise OptionError(
+            f"method={options.method!r} does not go with family={problem.family.name!r}. "
+            "Use method='robust' or 'classical'."
+        )
     if options.method != "huber":
         return CheckLoss(options.quantile or 0.5)
     if options.huber_threshold is not None:

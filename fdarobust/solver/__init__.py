@@ -1,5 +1,6 @@
 """Group lasso for any of the losses, on arrays alone."""
 
+from fdarobust.solver.deviances import Deviance, LogisticLoss, PoissonLoss
 from fdarobust.solver.losses import CheckLoss, HuberLoss, Loss
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 from fdarobust.solver.working_set import solve_exactly, solve_roughly
@@ -8,10 +9,13 @@ __all__ = [
     "Batch",
     "CheckLoss",
     "Design",
+    "Deviance",
     "Groups",
     "HuberLoss",
     "Iterate",
+    "LogisticLoss",
     "Loss",
+    "PoissonLoss",
     "Solution",
     "solve_exactly",
     "solve_roughly",

@@ -10,17 +10,12 @@ from fdarobust.solver.problem import Batch
 ZERO_BELOW = 1 - 1e-4
 # A perfect fit has no relative gap, so the gap is taken against at least this loss per row.
 SMALLEST_LOSS = 1e-4
+MOST_BALANCINGS = 10
 
 
 def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     """Zero the groups that ``dual`` rules out; return the coefficients and their relative gap."""
-    free = batch.designs[0].columns[: batch.n_free]
-    dual = np.where(batch.weights > 0, dual, 0.0)
-    for row, weights in zip(dual, batch.weights, strict=True):
-        weighted = free * weights
-        row -= np.linalg.lstsq(weighted @ free.T, weighted @ row, rcond=None)[0] @ free
-        row[weights == 0] = 0
-
+    dual = _balanced(batch, dual)
     pull = batch.pull(dual)
     nearness = batch.groups.norm(pull)
     coef = coef.copy()
@@ -30,11 +25,32 @@ def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     objective = batch.objective(coef, resid)
 
     low, high = batch.loss.box
-    overshoot = np.maximum.reduce(
-        [dual.max(axis=1) / high, dual.min(axis=1) / low, nearness.max(axis=1, initial=1)]
-    )
+    with np.errstate(divide="ignore"):  # past a bound of zero, no dual but zero is left
+        excess = np.divide(
+            dual, dual.clip(low, high), out=np.ones_like(dual), where=(dual < low) | (dual > high)
+        )
+    overshoot = np.maximum(np.abs(excess).max(axis=1), nearness.max(axis=1, initial=1))
     dual /= overshoot[:, None]
     bound = np.vecdot(batch.weights, dual * resid - batch.loss.conjugate(dual))
     bound += np.vecdot(batch.lam, batch.groups.sum(pull * penalised)) / overshoot
     floor = SMALLEST_LOSS * batch.weights.sum(axis=1)
     return coef, np.maximum(objective - np.maximum(bound, 0), 0) / np.maximum(objective, floor)
+
+
+def _balanced(batch: Batch, dual: Floats) -> Floats:
+    """A dual nearby that has no pull on the unpenalised columns.
+
+    Scaling cannot bring a dual back across a bound of zero, so one that crosses is held there.
+    """
+    free = batch.designs[0].columns[: batch.n_free]
+    low, high = batch.loss.box
+    floor, ceiling = np.where(low == 0, 0, -np.inf), np.where(high == 0, 0, np.inf)
+    dual = np.where(batch.weights > 0, dual, 0.0)
+    for row, weights in zip(dual, batch.weights, strict=True):
+        for _ in range(MOST_BALANCINGS):
+            row.clip(floor, ceiling, out=row)
+            moves, weighted = free * (batch.loss.leeway(row) * (weights > 0)), free * weights
+            row -= np.linalg.lstsq(weighted @ moves.T, weighted @ row, rcond=None)[0] @ moves
+            if ((floor <= row) & (row <= ceiling)).all():
+                break
+    return dual

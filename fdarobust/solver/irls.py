@@ -192,7 +192,7 @@ def _relative_gaps(
 ) -> tuple[Floats, Floats]:
     """The smoothing gap and the decrement, over an objective that wild residuals cannot swell."""
     norms, loss = batch.norms(point.coef), batch.loss
-    cap = 3 + np.abs(batch.y - resid) if np.isfinite(loss.box[1]) else np.inf
+    cap = 3 + np.abs(batch.y - resid) if loss.resistant else np.inf
     size = np.vecdot(batch.weights, loss.value(resid.clip(-cap, cap)) + SMALLEST_LOSS)
     size += np.vecdot(batch.lam, norms)
     smoothing = np.vecdot(batch.weights, loss.smoothing_gap(resid, point.mu))

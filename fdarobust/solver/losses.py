@@ -2,43 +2,69 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
+from fdarobust._numerics import quantile
 from fdarobust._typing import Floats
 
+# The lower and the upper bound: each a number, or an array with one for each row.
+Box = tuple[Any, Any]
 
-class Loss(Protocol):
-    """What the solver needs of a loss. Every method works element by element."""
+
+class Loss(ABC):
+    """What the solver needs of a loss. The methods work element by element.
+
+    ``degree`` is the power of the response's unit that the loss is measured in.
+    """
+
+    degree: ClassVar[int]
 
     @property
-    def box(self) -> tuple[float, float]:
+    @abstractmethod
+    def box(self) -> Box:
         """Bounds of the dual variable."""
 
     @property
-    def degree(self) -> int:
-        """The power of the response's unit that the loss is measured in."""
+    def resistant(self) -> bool:
+        """Whether one bound holds for the pull of every row, however wild."""
+        return bool(np.isfinite(self.box[1]))
 
+    @abstractmethod
     def value(self, resid: Floats) -> Floats:
         """The loss itself."""
 
+    @abstractmethod
     def conjugate(self, dual: Floats) -> Floats:
         """Its convex conjugate inside the box."""
 
+    @abstractmethod
     def linearize(self, resid: Floats, dual: Floats, mu: Floats) -> tuple[Floats, Floats]:
         """Slope of the loss smoothed by ``mu``, and the primal-dual IRLS weight."""
 
+    @abstractmethod
     def change(self, resid: Floats, move: Floats, mu: Floats) -> Floats:
         """Rise of the smoothed loss along ``move``, accurate beside huge residuals too."""
 
+    @abstractmethod
+    def curvature(self, resid: Floats, weights: Floats) -> float | Floats:
+        """The expected second derivative, judged from one fit's residuals."""
+
     def smoothing_gap(self, resid: Floats, mu: Floats) -> Floats:
         """The part of the duality gap that is due to smoothing."""
+        return np.zeros_like(resid)
+
+    def leeway(self, dual: Floats) -> Floats:
+        """How freely a proof may move each dual variable, relative to the others."""
+        return np.ones_like(dual)
 
 
 @dataclass(frozen=True)
-class CheckLoss:
+class CheckLoss(Loss):
     """Twice the quantile check loss, so that the median gives ``|r|``."""
 
     quantile: float = 0.5
@@ -49,7 +75,7 @@ class CheckLoss:
         return 2 * self.quantile - 1
 
     @property
-    def box(self) -> tuple[float, float]:
+    def box(self) -> Box:
         return self.tilt - 1, self.tilt + 1
 
     def value(self, resid: Floats) -> Floats:
@@ -74,16 +100,25 @@ class CheckLoss:
         size, smooth = np.abs(resid), np.sqrt(resid * resid + mu * mu)
         return mu * mu * size / (smooth * (smooth + size))
 
+    def curvature(self, resid: Floats, weights: Floats) -> float:
+        """Twice the density at the quantile, by a difference quotient with Bofinger's bandwidth."""
+        level, z = self.quantile, special.ndtri(self.quantile)
+        density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        width = (4.5 * density**4 / (2 * z * z + 1) ** 2 / weights.sum()) ** 0.2
+        low, high = max(level - width, 0), min(level + width, 1)
+        spread = float(quantile(resid, high, weights) - quantile(resid, low, weights))
+        return 2 * (high - low) / max(spread, 1e-9)
+
 
 @dataclass(frozen=True)
-class HuberLoss:
+class HuberLoss(Loss):
     """``r**2 / 2`` up to ``threshold`` and linear beyond. No threshold gives least squares."""
 
     threshold: float = np.inf
     degree = 2
 
     @property
-    def box(self) -> tuple[float, float]:
+    def box(self) -> Box:
         return -self.threshold, self.threshold
 
     def value(self, resid: Floats) -> Floats:
@@ -102,5 +137,5 @@ class HuberLoss:
         before, after = np.clip(resid, *self.box), np.clip(resid + move, *self.box)
         return after * move + (after - before) * (resid - (after + before) / 2)
 
-    def smoothing_gap(self, resid: Floats, mu: Floats) -> Floats:
-        return np.zeros_like(resid)
+    def curvature(self, resid: Floats, weights: Floats) -> float:
+        return max(float(np.average(np.abs(resid) <= self.threshold, weights=weights)), 0.05)

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.solver.losses import Loss
 
+IN_MODEL_ABOVE = 0.98
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -181,4 +183,4 @@ class Solution:
     @property
     def in_model(self) -> Bools:
         """Which groups are away from zero, also where the solve was rough."""
-        return self.nearness > 0.98
+        return self.nearness > IN_MODEL_ABOVE

@@ -27,9 +27,9 @@ def test_twins_are_interchangeable():
 
 
 def test_halves_hold_whole_subjects(sample, monkeypatch):
-    seen, subjects, original = [], np.arange(60) % 20, stability._first_to_enter
+    seen, subjects, original = [], np.arange(60) % 20, stability.first_to_enter
     monkeypatch.setattr(
-        stability, "_first_to_enter", lambda *given: seen.append(given[2]) or original(*given)
+        stability, "first_to_enter", lambda *given: seen.append(given[2]) or original(*given)
     )
     model(sample.formula, sample.data, subjects=subjects).fit("lad").stability_selection(4)
     per_subject = pd.DataFrame(seen[0].T).groupby(subjects).sum()

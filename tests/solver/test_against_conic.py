@@ -61,6 +61,7 @@ def test_no_penalty_is_plain_lad():
 def test_other_losses_with_weights_and_a_covariate(settings, loss, shape):
     y, terms = problem(5, **shape)
     z, weights = np.random.default_rng(0).uniform(0.5, 3, (2, len(y)))
+    weights /= weights.mean()
     results = fit(y, terms, exog=z, weights=weights, lam=9.0, phi=0.3, **settings)
     scalars = np.column_stack([np.ones(len(y)), z])
     Reference(y, terms, SIZE, 9.0, 0.3, loss, scalars, weights).check(results)
