@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,8 +15,10 @@ import patsy.builtins
 
 from fdarobust._typing import Floats
 from fdarobust.data.columns import LARGEST, as_covariate, as_numbers
-from fdarobust.exceptions import DataError, FormulaError
-from fdarobust.formula.expressions import ONES, Expression
+from fdarobust.exceptions import DataError, FdaRobustError, FormulaError
+from fdarobust.formula import stateful
+from fdarobust.formula.expressions import ONES, Expression, alias_of
+from fdarobust.formula.readings import Reading, level_positions, plain_level
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,13 @@ class FactorCoding:
 
     expression: Expression
     levels: tuple[Any, ...] | None
-    learnt: dict[str, dict[str, Any]]
+    learnt: tuple[stateful.Learnt, ...]
 
     def evaluate(self, data: dict[str, Any], scope: Mapping[str, Any]) -> Any:
         """Numbers, a column each; or, for a categorical factor, positions in ``levels``."""
-        factor, label, count = _Factor(self.expression), self.expression.label, len(data[ONES])
-        state: dict[str, Any] = {}
+        label, count = self.expression.label, len(data[ONES])
         with _explained(label):
-            factor.memorize_passes_needed(state, patsy.EvalEnvironment([dict(scope)]))
-            for name, transform in state["transforms"].items():
-                vars(transform).update(self.learnt[name])
-            values = factor.eval(state, data)
+            values, _ = stateful.run(self.expression.code, {**scope, **data}, self.learnt)
         if isinstance(values, type(patsy.builtins.C([]))):
             values = values.data
         if np.ndim(values) == 0 or len(values) != count:
@@ -44,15 +41,7 @@ class FactorCoding:
         if self.levels is None:
             columns = pd.DataFrame(values).items()
             return np.column_stack([_numbers(column, label) for _, column in columns])
-        place = {level: position for position, level in enumerate(self.levels)}
-        codes, seen = pd.factorize(np.asarray(values, dtype=object), use_na_sentinel=False)
-        for level in map(_plain, seen):
-            if level not in place:
-                raise DataError(
-                    f"{label} has the level {level!r}, which the model was not fitted on. "
-                    f"Use one of {list(self.levels[:10])}, or refit with that level."
-                )
-        return np.array([place[level] for level in map(_plain, seen)])[codes]
+        return level_positions(values, self.levels, label)
 
 
 @dataclass(frozen=True)
@@ -66,11 +55,12 @@ class ColumnRun:
 
 @dataclass(frozen=True)
 class Coding:
-    """How variables become the columns ``names``."""
+    """How variables become the columns ``names``. ``readings`` has an entry per variable."""
 
     names: tuple[str, ...]
     factors: tuple[FactorCoding, ...]
     runs: tuple[ColumnRun, ...]
+    readings: dict[str, Reading]
 
     @property
     def expressions(self) -> list[Expression]:
@@ -84,7 +74,8 @@ class Coding:
     def matrix(self, rows: pd.DataFrame, scope: Mapping[str, Any]) -> Floats:
         if not self.factors or len(rows) == 0:
             return np.ones((len(rows), len(self.names)))
-        data = _patsy_data(self.expressions, rows)
+        columns = {name: each.read(rows[name], name) for name, each in self.readings.items()}
+        data = _by_alias(columns, len(rows))
         values = {each.expression.label: each.evaluate(data, scope) for each in self.factors}
         parts = []
         for run in self.runs:
@@ -106,12 +97,20 @@ class Coding:
 
 
 class _Factor(patsy.EvalFactor):
-    def __init__(self, expression: Expression) -> None:
+    """A factor that has been evaluated, so that patsy has only its coding to work out."""
+
+    def __init__(self, expression: Expression, values: Any) -> None:
         super().__init__(expression.code)
-        self.expression = expression
+        self.expression, self.values = expression, values
 
     def name(self) -> str:
         return self.expression.label
+
+    def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
+        return 0
+
+    def eval(self, memorize_state: Any, data: Any) -> Any:
+        return self.values
 
 
 def stand_in(name: str) -> Expression:
@@ -128,21 +127,22 @@ def learn_coding(
     """An empty term is the intercept."""
     expressions = [expression for term in terms for expression in term]
     if not expressions:
-        return Coding(("Intercept",), (), (ColumnRun((), {}, 1),))
-    data = _patsy_data(expressions, rows)
-    term_list = [patsy.Term([_Factor(expression) for expression in term]) for term in terms]
+        return Coding(("Intercept",), (), (ColumnRun((), {}, 1),), {})
+    columns, readings = _read_afresh(expressions, rows)
+    names, values, learnt = {**scope, **_by_alias(columns, len(rows))}, {}, {}
+    for each in {each.code: each for each in expressions}.values():
+        with _explained(each.label):
+            values[each.code], learnt[each.code] = stateful.run(each.code, names)
+    term_list = [patsy.Term([_Factor(each, values[each.code]) for each in term]) for term in terms]
     with _explained("the scalar terms"):
-        environment = patsy.EvalEnvironment([dict(scope)])
+        environment = patsy.EvalEnvironment([])
         keep = patsy.NAAction(NA_types=[])
-        (info,) = patsy.design_matrix_builders([term_list], lambda: iter([data]), environment, keep)
+        (info,) = patsy.design_matrix_builders([term_list], lambda: iter([{}]), environment, keep)
     factors = tuple(
         FactorCoding(
             factor.expression,
-            None if about.categories is None else tuple(map(_plain, about.categories)),
-            {
-                name: {key: _plain(value) for key, value in vars(transform).items()}
-                for name, transform in about.state["transforms"].items()
-            },
+            None if about.categories is None else tuple(map(plain_level, about.categories)),
+            learnt[factor.expression.code],
         )
         for factor, about in sorted(info.factor_infos.items(), key=lambda item: item[0].name())
     )
@@ -155,30 +155,28 @@ def learn_coding(
         for term_runs in info.term_codings.values()
         for run in term_runs
     )
-    return Coding(tuple(info.column_names), factors, runs)
+    return Coding(tuple(info.column_names), factors, runs, readings)
 
 
-def _plain(value: Any) -> Any:
-    """As a file can hold it. patsy sums in extended precision, which differs between machines."""
-    if isinstance(value, np.ndarray) and value.dtype == np.longdouble:
-        return value.astype(float)
-    if isinstance(value, (pd.Interval, pd.Timestamp, pd.Timedelta, pd.Period, dt.date)):
-        return str(value)
-    if isinstance(value, np.generic):
-        return float(value) if isinstance(value, np.floating) else value.item()
-    return value
-
-
-def _patsy_data(expressions: Sequence[Expression], rows: pd.DataFrame) -> dict[str, Any]:
+def _read_afresh(
+    expressions: Sequence[Expression], rows: pd.DataFrame
+) -> tuple[dict[str, pd.Series], dict[str, Reading]]:
+    """The one place where a column's type is inferred."""
     as_levels = {name for expression in expressions for name in expression.levels}
     bare = {expression.column for expression in expressions}
-    variables = {alias: name for each in expressions for alias, name in each.variables.items()}
-    data: dict[str, Any] = {ONES: np.ones(len(rows))}
-    for alias, name in variables.items():
-        data[alias] = as_covariate(rows[name], name, name in as_levels, name in bare).reset_index(
-            drop=True
+    columns, readings = {}, {}
+    for name in dict.fromkeys(name for each in expressions for name in each.variables.values()):
+        column = as_covariate(rows[name], name, name in as_levels, name in bare)
+        columns[name] = column.reset_index(drop=True)
+        shown = name in bare or any(
+            re.match(rf"C\({alias_of(name)}[,)]", e.code) for e in expressions
         )
-    return data
+        readings[name] = Reading.of(column, shown)
+    return columns, readings
+
+
+def _by_alias(columns: Mapping[str, pd.Series], count: int) -> dict[str, Any]:
+    return {ONES: np.ones(count)} | {alias_of(name): column for name, column in columns.items()}
 
 
 def _numbers(column: pd.Series, label: str) -> Floats:
@@ -191,11 +189,13 @@ def _explained(what: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (patsy.PatsyError, TypeError, ValueError, NotImplementedError) as error:
+    except FdaRobustError:
+        raise
+    except Exception as error:  # the formula can call anything
         message = re.sub(
             r"\b_((?:[0-9a-f]{2})+)\b",
             lambda alias: bytes.fromhex(alias[1]).decode(errors="replace"),
-            getattr(error, "message", str(error)),
+            getattr(error, "message", f"{type(error).__name__}: {error}"),
         )
         if "outside the outermost knots" in message:
             message = (

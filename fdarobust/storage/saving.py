@@ -17,7 +17,7 @@ from fdarobust.data import completion
 from fdarobust.design import layout, source
 from fdarobust.exceptions import ModelFileError
 from fdarobust.fitting import problem
-from fdarobust.formula import expressions, scalars
+from fdarobust.formula import expressions, readings, scalars, stateful
 from fdarobust.formula.scope import describe_scope, restore_scope
 from fdarobust.inference import bands, conformal, novelty
 from fdarobust.lasso import path as lasso_path
@@ -51,7 +51,7 @@ RECORDS = {
         *(inputs.CurveInput, modes.Modes, options.TermOptions),
         *(basis.Basis, completion.CurveModel, problem.Units, problem.Coefficients, tuning.Search),
         *(lasso_path.Path, bands.Uncertainty, conformal.Calibration, ridge.Covariance),
-        *(novelty.Fence, screen.Screen),
+        *(novelty.Fence, screen.Screen, readings.Reading, stateful.Learnt),
     )
 }
 

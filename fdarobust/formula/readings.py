@@ -1,0 +1,116 @@
+"""How a covariate was read at the fit, so that new rows are read alike, however few they are."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from fdarobust._typing import Ints
+from fdarobust.data.columns import as_numbers
+from fdarobust.exceptions import DataError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """``kind`` is number, whole, boolean, text, category or, for dates and the like, other.
+
+    ``levels`` are those of a text or a category, in order if they are ``ordered``.
+    """
+
+    kind: str
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, column: pd.Series, as_levels: bool) -> Reading:
+        """Levels are kept only if the model shows them anyway, or their order can matter."""
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            kept = column.cat.categories if as_levels or column.cat.ordered else ()
+            return cls("category", tuple(map(plain_level, kept)), bool(column.cat.ordered))
+        kinds = {"f": "number", "i": "whole", "b": "boolean", "O": "text"}
+        kind = kinds.get(column.dtype.kind, "other")
+        return cls(kind, tuple(sorted(column.unique())) if as_levels and kind == "text" else ())
+
+    def read(self, column: pd.Series, name: str) -> pd.Series:
+        """A column without missing values, in the type that it had at the fit."""
+        column = column.reset_index(drop=True) if self.kind == "other" else column
+        if self.kind in ("text", "category"):
+            return self._as_levels(column, name)
+        if self.kind == "other":
+            return _as_it_comes(column, name)
+        numbers = pd.Series(as_numbers(column, name))
+        if self.kind == "boolean":
+            return pd.Series(level_positions(numbers, (False, True), name).astype(bool))
+        if self.kind == "whole" and (numbers == numbers.round()).all():
+            return pd.Series(column.to_numpy(np.int64)) if numbers.abs().max() < 2**63 else numbers
+        return numbers
+
+    def _as_levels(self, column: pd.Series, name: str) -> pd.Series:
+        codes, seen = pd.factorize(column.to_numpy(object))
+        levels = [str(level) if self.kind == "text" else plain_level(level) for level in seen]
+        places = _places(seen, self.levels)
+        matched = [x if k is None else self.levels[k] for x, k in zip(levels, places, strict=True)]
+        values = pd.Series(np.array(matched, dtype=object)[codes], dtype=object)
+        if self.kind == "text":
+            return values
+        if not self.levels:
+            return values.infer_objects().astype("category")
+        extra = () if self.ordered else (level for level in matched if level not in self.levels)
+        known = (*self.levels, *dict.fromkeys(extra))
+        positions = level_positions(values, known, name)
+        return pd.Series(pd.Categorical.from_codes(positions, pd.Index(known), self.ordered))
+
+
+def _as_it_comes(column: pd.Series, name: str) -> pd.Series:
+    kind = infer_dtype(column)
+    if kind == "boolean":
+        return column.astype(bool)
+    numeric = kind in ("floating", "integer", "mixed-integer-float", "decimal")
+    return pd.Series(as_numbers(column, name)) if numeric else column
+
+
+def level_positions(values: Any, levels: Sequence[Any], label: str) -> Ints:
+    codes, seen = pd.factorize(np.asarray(values, dtype=object), use_na_sentinel=False)
+    places = _places(seen, levels)
+    if None in places:
+        raise DataError(
+            f"{label} has the level {plain_level(seen[places.index(None)])!r}, which the model "
+            f"was not fitted on. Use one of {list(levels[:10])}, or refit with that level."
+        )
+    return np.array(places, dtype=int)[codes]
+
+
+def _places(seen: Sequence[Any], levels: Sequence[Any]) -> list[int | None]:
+    """A file with few rows can turn the level "5" into a number, and a stray word 5 into text."""
+    exact = {level: place for place, level in enumerate(levels)}
+    alike: dict[Any, int | None] = {}
+    for level, place in exact.items():
+        alike[_meaning(level)] = None if _meaning(level) in alike else place
+
+    def place_of(level: Any) -> int | None:
+        place = alike.get(_meaning(level))
+        # Two texts that differ are two levels, even if both spell one number.
+        if place is not None and isinstance(level, str) and isinstance(levels[place], str):
+            place = None
+        return exact.get(level, exact.get(str(level)) if place is None else place)
+
+    return [place_of(plain_level(level)) for level in seen]
+
+
+def _meaning(level: Any) -> Any:
+    return pd.to_numeric(level, errors="coerce") if isinstance(level, str) else level
+
+
+def plain_level(level: Any) -> Any:
+    """As a file can hold it."""
+    if isinstance(level, (pd.Interval, pd.Timedelta, pd.Period, dt.date, dt.time)):
+        return str(level)
+    if isinstance(level, np.generic):
+        return float(level) if isinstance(level, np.floating) else level.item()
+    return level
