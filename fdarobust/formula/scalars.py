@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Coding:
     names: tuple[str, ...]
     factors: tuple[FactorCoding, ...]
     runs: tuple[ColumnRun, ...]
-    readings: dict[str, Reading]
+    readings: dict[str, Reading] = field(default_factory=dict)
 
     @property
     def expressions(self) -> list[Expression]:
@@ -127,7 +127,7 @@ def learn_coding(
     """An empty term is the intercept."""
     expressions = [expression for term in terms for expression in term]
     if not expressions:
-        return Coding(("Intercept",), (), (ColumnRun((), {}, 1),), {})
+        return Coding(("Intercept",), (), (ColumnRun((), {}, 1),))
     columns, readings = _read_afresh(expressions, rows)
     names, values, learnt = {**scope, **_by_alias(columns, len(rows))}, {}, {}
     for each in {each.code: each for each in expressions}.values():
