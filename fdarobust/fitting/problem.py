@@ -138,10 +138,12 @@ def make_problem(
     """
     first, place = np.unique(_first_copies(sample), return_inverse=True)
     predictors, weights = sample.predictors, sample.weights
-    family, y, offset = get_family(layout.family), sample.y, predictors.offset
+    family, y = get_family(layout.family), sample.y
+    offset: Floats | None = predictors.offset
     y_centre, y_scale = 0.0, 1.0
     if family.name == "gaussian":
-        y, offset = y if offset is None else y - offset, None
+        y = y - predictors.offset
+        offset = None
         y_centre = float(median(y, weights))
         y_scale = robust_sd(y - y_centre, weights) or 1.0
     centre = median(predictors.scalars, weights)

@@ -202,7 +202,7 @@ def _by_rotations(
 
 
 def _damp(diagonals: Floats, n_free: int) -> None:
-    diagonals[:, :n_free] += DAMPING * diagonals[:, :n_free].max(axis=1, keepdims=True)
+    diagonals[:, :n_free] += DAMPING * diagonals[:, :n_free].max(axis=1, keepdims=True, initial=0)
 
 
 def _solve(matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
