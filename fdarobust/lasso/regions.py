@@ -24,7 +24,7 @@ REGION_BASIS = 64
 # Minus the log prior: of each edge, of covering the whole domain, and of edges that are jumps.
 EDGE_COST, WIDTH_COST, JUMP_COST = 3.0, 5.0, 4.0
 # Under a half, since cutting off a real effect costs more error than keeping an idle stretch.
-KEEP_ABOVE = 0.35
+KEEP_ABOVE = 0.4
 LAMS = np.geomspace(0.3, 1e-4, 10)[:, None]
 CUTS = np.array([0.1, 0.2, 0.3, 0.45])[:, None]
 EROSIONS = 5
@@ -65,7 +65,7 @@ def find_regions(
     Parameters
     ----------
     integrals : list of (n, K)
-        Each term's curves against cubic B-splines with equally spaced knots, at best `REGION_BASIS`.
+        Each term's curves against the B-splines of a cubic `Basis`, at best `REGION_BASIS` of them.
     free : (n, q)
         Unpenalised columns, the intercept among them.
     random : (n, r), optional
@@ -205,7 +205,9 @@ def _propose(whole: _Fit) -> Bools:
     The smooth fit's criterion is a sum of as many squares as there are B-splines, and the lasso
     weighs each B-spline by that fit's size on the stretch around it.
     """
-    size = np.sqrt(np.convolve((whole.coef / np.abs(whole.coef).max()) ** 2, [1, 2, 1], "same"))
+    size: Floats = np.sqrt(
+        np.convolve((whole.coef / np.abs(whole.coef).max()) ** 2, [1, 2, 1], "same")
+    )
     size = np.maximum(size / size.max(), 1e-3)
     root, count = np.sqrt(whole.precision / whole.precision.max()), len(size)
     y, columns = whole.pull / root, size[:, None] * (whole.prior @ whole.axes) * root
