@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package costs nothing that goes unused.
 _HOMES = {
     "Control": "fitting.options",
+    "FunctionalClassifier": "estimator",
     "FunctionalLinearModel": "model",
     "FunctionalLinearResults": "results.results",
     "FunctionalRegressor": "estimator",
@@ -25,7 +26,7 @@ _PACKAGES = ("datasets", "simulation")
 if TYPE_CHECKING:
     from fdarobust import datasets, simulation
     from fdarobust.data.long import curves_from_long
-    from fdarobust.estimator import FunctionalRegressor
+    from fdarobust.estimator import FunctionalClassifier, FunctionalRegressor
     from fdarobust.fitting.options import Control
     from fdarobust.model import FunctionalLinearModel
     from fdarobust.results.compare import compare
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Control",
+    "FunctionalClassifier",
     "FunctionalLinearModel",
     "FunctionalLinearResults",
     "FunctionalRegressor",

@@ -1,85 +1,45 @@
-"""The model as a scikit-learn regressor."""
+"""The model as a scikit-learn regressor and classifier."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import fields
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fdarobust._typing import Floats
-from fdarobust.data.columns import is_scikit_fda
-from fdarobust.data.labels import stem
-from fdarobust.exceptions import OptionError
+from fdarobust.data.containers import (
+    as_pandas,
+    column_labels,
+    is_default,
+    is_scikit_fda,
+    row_labels,
+)
+from fdarobust.data.labels import are_positions, stem
+from fdarobust.data.pairing import find_labels, refuse_other_order
+from fdarobust.exceptions import DataError, OptionError
 from fdarobust.fitting.options import require_count
 from fdarobust.model import FunctionalLinearModel
-from fdarobust.terms.options import f
+from fdarobust.terms.options import TermOptions, f
 
 
-class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """`FunctionalLinearModel` for pipelines, grid searches and cross-validation.
+class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
+    """Reads ``X``, and hands each parameter to the term, the model or the fit that takes it."""
 
-    ``X`` is a matrix with a curve in each row, or a scikit-fda object. A DataFrame's column labels
-    are the grid, unless most of them hold no number.
-
-    Parameters
-    ----------
-    method, lam, phi, cv, criterion, penalty, quantile, standardize, seed
-        As for `FunctionalLinearModel.fit`.
-    curves : mapping, optional
-        For several curves side by side in a matrix: each one's name and number of columns, in
-        order. Columns after the last curve are scalar covariates.
-    n_basis, deriv, grid
-        As for `f`, and the same for each curve.
-
-    Attributes
-    ----------
-    results_ : FunctionalLinearResults
-    """
-
-    def __init__(
-        self,
-        method: str = "robust",
-        *,
-        curves: Mapping[str, int] | None = None,
-        n_basis: int | None = None,
-        deriv: int = 0,
-        grid: Sequence[float] | None = None,
-        lam: Any = None,
-        phi: Any = None,
-        cv: Any = 5,
-        criterion: str = "cv",
-        penalty: str = "lasso",
-        quantile: float | None = None,
-        standardize: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.method = method
-        self.curves = curves
-        self.n_basis = n_basis
-        self.deriv = deriv
-        self.grid = grid
-        self.lam = lam
-        self.phi = phi
-        self.cv = cv
-        self.criterion = criterion
-        self.penalty = penalty
-        self.quantile = quantile
-        self.standardize = standardize
-        self.seed = seed
+    curves: Mapping[str, int] | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, subjects: Any = None
-    ) -> FunctionalRegressor:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, subjects: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -87,62 +47,68 @@ class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         X : array_like or FData
         y : array_like
         sample_weight, subjects : array_like, optional
-            The model's ``weights`` and ``subjects``. Rows pair by position, as in scikit-learn.
+            The model's ``weights`` and ``subjects``. Rows pair by position, as in scikit-learn;
+            row labels that say otherwise are an error.
 
         Returns
         -------
-        FunctionalRegressor
+        self
         """
-        labels = getattr(X, "columns", None)
+        X, y, sample_weight, subjects = _paired(
+            X=X, y=y, sample_weight=sample_weight, subjects=subjects
+        )
+        self._columns = _columns_of(X)
         if not is_scikit_fda(X):
-            X, y = validate_data(
-                self,
-                X,
-                y,
-                y_numeric=True,
-                ensure_all_finite="allow-nan",
-                ensure_min_samples=3,
-                ensure_min_features=2,
-            )
-        curves, exog = self._split(X, labels)
-        options = {"n_basis": self.n_basis, "deriv": self.deriv, "grid": self.grid}
-        weights, subjects = (
-            None if x is None else np.asarray(x) for x in (sample_weight, subjects)
-        )
-        terms = {name: f(values, **options) for name, values in curves.items()}
-        model = FunctionalLinearModel(
-            np.asarray(y), terms, exog, weights=weights, subjects=subjects
-        )
+            least = {"ensure_min_samples": 3, "ensure_min_features": 2}
+            X, y = validate_data(self, X, y, ensure_all_finite="allow-nan", **least)
+        curves, exog = self._split(X, self._columns)
         settings = self.get_params(deep=False)
-        self.results_ = model.fit(
-            **{k: v for k, v in settings.items() if k not in {"curves", *options}}
+        del settings["curves"]
+        if settings["nonlinear"] is False:
+            del settings["nonlinear"]
+        options = {x.name: settings.pop(x.name) for x in fields(TermOptions) if x.name in settings}
+        model = FunctionalLinearModel(
+            self._response(y),
+            {name: f(values, **options) for name, values in curves.items()},
+            exog,
+            family=settings.pop("family", "binomial"),
+            weights=None if sample_weight is None else np.asarray(sample_weight),
+            weight_type=settings.pop("weight_type"),
+            subjects=None if subjects is None else np.asarray(subjects),
         )
+        self.results_ = model.fit(**settings)
         return self
 
-    def predict(self, X: Any) -> Floats:
-        """Predict the response.
+    def _response(self, y: Any) -> Any:
+        return np.asarray(y)
 
-        Parameters
-        ----------
-        X : array_like or FData
-
-        Returns
-        -------
-        ndarray
-        """
+    def _predict(self, X: Any, **options: Any) -> Floats:
         check_is_fitted(self, "results_")
-        labels = getattr(X, "columns", None)
+        X = as_pandas(X)
+        labels, fitted = _columns_of(X), self._columns
+        if labels is not None and fitted is not None and not labels.equals(fitted):
+            X, labels = self._in_fitted_order(X, labels, fitted)
         if not is_scikit_fda(X):
             X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        curves, exog = self._split(X, labels)
-        return self.results_.predict(curves, None if exog is None else exog.to_numpy()).to_numpy(
-            copy=True
+        curves, exog = self._split(X, None if fitted is None else labels)
+        covariates = None if exog is None else exog.to_numpy()
+        return self.results_.predict(curves, covariates, **options).to_numpy(copy=True)
+
+    def _in_fitted_order(self, X: Any, labels: pd.Index, fitted: pd.Index) -> tuple[Any, pd.Index]:
+        if len(labels) == len(fitted) and (places := find_labels(labels, fitted)) is not None:
+            return X.iloc[:, places], fitted
+        if is_default(labels) or (self.curves is None and _is_grid(fitted)):
+            return X, labels  # the model itself reads these, or refuses them
+        raise DataError(
+            f"X has the columns {labels[:3].tolist()} ..., and the estimator was fitted on "
+            f"{fitted[:3].tolist()} .... Give it the same columns."
         )
 
-    def _split(self, X: Any, labels: Any) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    def _split(self, X: Any, labels: pd.Index | None) -> tuple[dict[str, Any], pd.DataFrame | None]:
         if self.curves is not None and not (isinstance(self.curves, Mapping) and self.curves):
             raise OptionError(f"curves must map names to numbers of columns, not {self.curves!r}.")
         if is_scikit_fda(X):
+            X = X.copy(sample_names=(None,) * len(X))
             parts = [X] if X.dim_codomain == 1 else list(X.coordinates)
             names = self.curves or (
                 ["x"] if len(parts) == 1 else [f"x{k + 1}" for k in range(len(parts))]
@@ -156,17 +122,177 @@ class FunctionalRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         edges = np.cumsum([0, *widths.values()])
         if edges[-1] > X.shape[1]:
             raise OptionError(f"curves= asks for {edges[-1]} columns, and X has {X.shape[1]}.")
-        table = pd.DataFrame(X, columns=labels, copy=False)
-        parts = [table.iloc[:, a:b] for a, b in itertools.pairwise(edges)]
-        curves = {
-            name: part if labels is not None and _has_positions(part) else part.to_numpy()
-            for name, part in zip(widths, parts, strict=True)
-        }
-        covariates = table.iloc[:, edges[-1] :]
-        if labels is None:
-            covariates = covariates.rename(columns=lambda k: f"z{k - edges[-1] + 1}")
-        return curves, covariates
+        curves = {}
+        for name, (a, b) in zip(widths, itertools.pairwise(edges), strict=True):
+            curves[name] = X[:, a:b]
+            if labels is not None and _is_grid(labels[a:b]):
+                curves[name] = pd.DataFrame(curves[name], columns=labels[a:b], copy=False)
+        if edges[-1] == X.shape[1]:
+            return curves, None
+        others = [f"z{k + 1}" for k in range(X.shape[1] - edges[-1])]
+        names = others if labels is None else labels[edges[-1] :].to_flat_index()
+        return curves, pd.DataFrame(X[:, edges[-1] :], columns=names)
 
 
-def _has_positions(frame: pd.DataFrame) -> bool:
-    return 2 * sum(stem(label) is not None for label in frame.columns) > frame.shape[1]
+class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore[misc]
+    """`FunctionalLinearModel` for pipelines, grid searches and cross-validation.
+
+    ``X`` is a matrix with a curve in each row, or a scikit-fda object. A table's column labels
+    are the grid, unless most of them hold no number.
+
+    Parameters
+    ----------
+    method, nonlinear, lam, phi, cv, criterion, penalty, quantile, standardize, seed
+        As for `FunctionalLinearModel.fit`.
+    curves : mapping, optional
+        For several curves side by side in a matrix: each one's name and number of columns, in
+        order. Columns after the last curve are scalar covariates.
+    family, weight_type
+        As for `FunctionalLinearModel`.
+    n_basis, deriv, grid, within, scatter, smooth
+        As for `f`, and the same for each curve.
+
+    Attributes
+    ----------
+    results_ : FunctionalLinearResults
+    """
+
+    def __init__(
+        self,
+        method: str = "robust",
+        *,
+        curves: Mapping[str, int] | None = None,
+        family: Any = None,
+        weight_type: str | None = None,
+        n_basis: int | None = None,
+        deriv: int = 0,
+        grid: Sequence[float] | None = None,
+        within: Any = None,
+        scatter: str | None = None,
+        smooth: float | None = None,
+        nonlinear: bool = False,
+        lam: Any = None,
+        phi: Any = None,
+        cv: Any = 5,
+        criterion: str = "cv",
+        penalty: str = "lasso",
+        quantile: float | None = None,
+        standardize: bool = True,
+        seed: int = 0,
+    ) -> None:
+        _keep(self, locals())
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the response.
+
+        Parameters
+        ----------
+        X : array_like or FData
+
+        Returns
+        -------
+        ndarray
+        """
+        return self._predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of the predictions."""
+        return super().score(*_paired(X=X, y=y, sample_weight=sample_weight))
+
+
+class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: ignore[misc]
+    """Logistic regression of two classes on curves, as a scikit-learn classifier.
+
+    It takes the data and the parameters of `FunctionalRegressor`, but for ``family`` and
+    ``quantile``.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The two labels, in sort order. The second is the event.
+    results_ : FunctionalLinearResults
+    """
+
+    def __init__(
+        self,
+        method: str = "robust",
+        *,
+        curves: Mapping[str, int] | None = None,
+        weight_type: str | None = None,
+        n_basis: int | None = None,
+        deriv: int = 0,
+        grid: Sequence[float] | None = None,
+        within: Any = None,
+        scatter: str | None = None,
+        smooth: float | None = None,
+        nonlinear: bool = False,
+        lam: Any = None,
+        phi: Any = None,
+        cv: Any = 5,
+        criterion: str = "cv",
+        penalty: str = "lasso",
+        standardize: bool = True,
+        seed: int = 0,
+    ) -> None:
+        _keep(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _response(self, y: Any) -> Any:
+        check_classification_targets(y := column_or_1d(y, warn=True))
+        self.classes_, events = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            count = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
+            raise DataError(
+                f"Only binary classification is supported, and y has {count}. "
+                "For more than two, wrap this estimator in OneVsRestClassifier."
+            )
+        return events
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class, for each row of ``X``."""
+        return self._predict(X, which="linear")
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probabilities of the two classes, with a row for each row of ``X``."""
+        event = self._predict(X)
+        return np.column_stack([1 - event, event])
+
+    def predict(self, X: Any) -> Any:
+        """The likelier class, for each row of ``X``."""
+        odds = self.decision_function(X)
+        for row in np.flatnonzero(np.isnan(odds)):
+            raise DataError(
+                f"Row {row} of X lacks a curve or a covariate, so it has no class. Drop or fill it."
+            )
+        return self.classes_[(odds > 0).astype(int)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified correctly."""
+        return super().score(*_paired(X=X, y=y, sample_weight=sample_weight))
+
+
+def _keep(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Each argument as an attribute of its own name, as scikit-learn asks."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+
+
+def _paired(**given: Any) -> list[Any]:
+    given = {name: as_pandas(values) for name, values in given.items()}
+    refuse_other_order({name: row_labels(values) for name, values in given.items()})
+    return list(given.values())
+
+
+def _columns_of(X: Any) -> pd.Index | None:
+    if not isinstance(X, pd.DataFrame):
+        return None
+    return X.columns if X.columns.nlevels > 1 else column_labels(X.columns, "X")
+
+
+def _is_grid(labels: pd.Index) -> bool:
+    inner = column_labels(labels, "X")
+    assert inner is not None
+    return are_positions(inner) or 2 * sum(stem(label) is not None for label in inner) > len(inner)

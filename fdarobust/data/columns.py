@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from fdarobust._typing import Floats
+from fdarobust.data.containers import as_pandas, is_scikit_fda
 from fdarobust.exceptions import DataError
 
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -26,6 +27,7 @@ def as_series(values: Any, name: str) -> pd.Series:
     """One value per row."""
     if type(values) is np.ndarray and values.ndim == 1:
         return pd.Series(values)
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         return values.iloc[:, 0]
     if isinstance(values, pd.Series) and not is_scikit_fda(values.array):
@@ -42,11 +44,6 @@ def as_series(values: Any, name: str) -> pd.Series:
         f"{name!r} must hold one value per row. If it is a curve, write f({name}); "
         "if it is a column name that occurs twice, rename one."
     )
-
-
-def is_scikit_fda(value: Any) -> bool:
-    """Decided without importing scikit-fda, which takes seconds."""
-    return any(kind.__module__.startswith("skfda.") for kind in type(value).__mro__)
 
 
 def holds_numbers(column: pd.Series) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,16 @@ import pandas as pd
 
 from fdarobust._resources import require_memory
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.data.columns import as_numbers, is_scikit_fda, require_finite
-from fdarobust.data.labels import Axis, show_axis
+from fdarobust.data.columns import LARGEST, as_numbers, require_finite
+from fdarobust.data.containers import (
+    as_pandas,
+    column_labels,
+    is_scikit_fda,
+    row_labels,
+    sample_names,
+)
+from fdarobust.data.labels import Axis, separator_hint, show_axis
+from fdarobust.data.pairing import find_labels
 from fdarobust.exceptions import DataError
 
 
@@ -29,24 +39,66 @@ class Trace:
 
 @dataclass(frozen=True)
 class SharedGrid:
-    """Curves as the rows of ``values``, with the columns as given. An array has no ``labels``."""
+    """Curves as the rows of ``values``. An array has no ``labels``, and no ``index``.
+
+    Attributes
+    ----------
+    domain : (float, float) or None
+        A scikit-fda object's, if it is wider than its grid.
+    span : (float, float) or None
+        The first and last position as given, of cropped curves that are off the fitted grid.
+    own : bool
+        Whether ``values`` is a copy that the caller cannot see.
+    """
 
     values: Floats
     labels: pd.Index | None = None
     index: pd.Index | None = None
     axis_name: str = ""
+    domain: tuple[float, float] | None = None
+    span: tuple[float, float] | None = None
+    own: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
 
     def missing(self) -> Bools:
-        suspect = np.isnan(self.values[:, 0])
+        suspect = np.asarray(np.isnan(self.values[:, :1]).all(axis=1))
         suspect[suspect] = np.isnan(self.values[suspect]).all(axis=1)
         return suspect
 
+    def observed(self) -> Bools:
+        """Marks the columns that any curve has."""
+        return ~np.isnan(np.fmax.reduce(self.values, axis=0, initial=np.nan))
+
     def take(self, rows: Ints) -> SharedGrid:
-        unchanged = len(rows) == len(self) and (rows[1:] > rows[:-1]).all()
-        return self if unchanged else replace(self, values=self.values[rows], index=None)
+        if _is_all(rows, len(self)):
+            return self
+        return replace(self, values=self.values[rows], index=None, own=True)
+
+    def spread(self, rows: Bools) -> SharedGrid:
+        """These curves in the marked rows, and missing ones in the others."""
+        if rows.all():
+            return self
+        values = np.full((len(rows), self.values.shape[1]), np.nan)
+        values[rows] = self.values
+        return replace(self, values=values, index=None, own=True)
+
+    def at(
+        self, columns: Ints, points: Floats, span: tuple[float, float] | None = None
+    ) -> SharedGrid:
+        """Only ``columns``, which lie at ``points``."""
+        same = _is_all(columns, self.values.shape[1])
+        values = self.values if same else self.values.take(columns, axis=1)
+        labels = pd.Index(points)
+        return replace(self, values=values, labels=labels, span=span, own=self.own or not same)
+
+    def copy_values(self) -> Floats:
+        """So that neither side can change the other's data."""
+        return np.array(self.values, order="C", copy=None if self.own else True)
+
+    def require_finite(self, name: str, index: pd.Index) -> None:
+        require_finite(self.values, name, index)
 
 
 @dataclass(frozen=True)
@@ -56,6 +108,7 @@ class OwnTimes:
     traces: list[Trace]
     index: pd.Index | None = None
     axis_name: str = ""
+    domain: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.traces)
@@ -66,34 +119,50 @@ class OwnTimes:
     def take(self, rows: Ints) -> OwnTimes:
         return replace(self, traces=[self.traces[row] for row in rows], index=None)
 
+    def spread(self, rows: Bools) -> OwnTimes:
+        given = iter(self.traces)
+        return replace(self, traces=[next(given) if row else _EMPTY for row in rows], index=None)
+
+    def where(self, counts: Callable[[Floats], Bools]) -> OwnTimes:
+        """Only the times that ``counts`` marks."""
+        marked = ((trace, counts(trace.times)) for trace in self.traces)
+        return replace(self, traces=[Trace(t.times[k], t.values[k], t.axis) for t, k in marked])
+
+    def require_finite(self, name: str, index: pd.Index) -> None:
+        for row, trace in enumerate(self.traces):
+            if not (np.abs(trace.values) <= LARGEST).all():
+                require_finite(trace.values[None], name, index[[row]])
+
 
 Curves = SharedGrid | OwnTimes
+_EMPTY = Trace(np.empty(0), np.empty(0))
 
 
 def read_curves(data: Any, name: str, grid: Floats | None) -> Curves:
     """Read a curve variable. ``grid`` is where a basis expansion gets evaluated."""
+    data = as_pandas(data)
     if isinstance(data, pd.DataFrame):
         curves: Curves = _from_frame(data, name)
     elif isinstance(data, pd.Series):
-        cells = data.array if is_scikit_fda(data.array) else data.tolist()
-        curves = replace(read_curves(cells, name, grid), index=data.index)
+        curves = _from_column(data, name, grid)
     elif is_scikit_fda(data):
         curves = _from_scikit_fda(data, name, grid)
     elif isinstance(data, (list, tuple)) and any(isinstance(cell, Trace) for cell in data):
-        empty = Trace(np.empty(0), np.empty(0))
-        curves = OwnTimes([cell if isinstance(cell, Trace) else empty for cell in data])
+        curves = OwnTimes([cell if isinstance(cell, Trace) else _EMPTY for cell in data])
     elif isinstance(data, (list, tuple)) and data and all(map(is_scikit_fda, data)):
         curves = _from_scikit_fda(data[0].concatenate(*data[1:]), name, grid)
     else:
         curves = _from_array(data, name)
-    if isinstance(curves, SharedGrid):
-        if curves.values.shape[1] < 2:
-            raise DataError(
-                f"{name!r} has {curves.values.shape[1]} point per curve, and a curve needs two. "
-                "Give one row per sample and one column per grid point, or drop the f()."
-            )
-        require_finite(curves.values, name, curves.index)
+    if isinstance(curves, SharedGrid) and curves.values.shape[1] < 2:
+        raise DataError(
+            f"{name!r} has {curves.values.shape[1]} point per curve, and a curve needs two. "
+            "Give one row per sample and one column per grid point, or drop the f()."
+        )
     return curves
+
+
+def _is_all(positions: Ints, count: int) -> bool:
+    return len(positions) == count and bool((positions[1:] > positions[:-1]).all())
 
 
 def ascending_order(points: Floats, axis: Axis, name: str) -> Ints:
@@ -110,28 +179,44 @@ def ascending_order(points: Floats, axis: Axis, name: str) -> Ints:
 
 
 def make_trace(times: Floats, values: Floats, axis: Axis, name: str) -> Trace:
-    require_finite(values[None, :], name, pd.Index(["of that curve"]))
     seen = ~np.isnan(values)
     order = ascending_order(times[seen], axis, name)
     return Trace(times[seen][order], values[seen][order], axis)
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> SharedGrid:
-    if all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
+    if all(dtype.kind in "fiub" for dtype in set(frame.dtypes.tolist())):
         values = frame.to_numpy(dtype=float, na_value=np.nan)
     else:
+        if hint := separator_hint(frame.columns):
+            raise DataError(f"The columns of {name!r} are not those of a curve.{hint}")
         columns = [as_numbers(column, f"{name}[{label}]") for label, column in frame.items()]
         values = np.column_stack(columns)
-    labels = frame.columns
-    if isinstance(labels, pd.MultiIndex):
-        labels = labels.get_level_values(-1)
-    return SharedGrid(values, labels, frame.index, str(labels.name or ""))
+    labels = column_labels(frame.columns, name)
+    axis_name = "" if labels is None or labels.name is None else str(labels.name)
+    return SharedGrid(values, labels, row_labels(frame), axis_name)
+
+
+def _from_column(column: pd.Series, name: str, grid: Floats | None) -> Curves:
+    curves = read_curves(
+        column.array if is_scikit_fda(column.array) else column.tolist(), name, grid
+    )
+    if (index := row_labels(column)) is None:
+        return curves
+    places = None if curves.index is None else find_labels(curves.index, index)
+    if places is not None and not _is_all(places, len(index)) and index.dtype.kind not in "iu":
+        raise DataError(
+            f"The curves of {name!r} bear the names of the table's rows, but in another order. "
+            "Put them in one order, or pass the curves in a mapping to pair them by name."
+        )
+    return replace(curves, index=index)
 
 
 def _from_array(data: Any, name: str) -> SharedGrid:
     if isinstance(data, (list, tuple)) or (np.ndim(data) == 1 and data.dtype == object):
-        if all(isinstance(row, pd.Series) for row in data) and len(data):
-            return replace(_from_frame(pd.DataFrame(list(data)), name), index=None)
+        data = [as_pandas(row) for row in data]
+        if any(isinstance(row, (pd.Series, dict)) for row in data):
+            return _from_labelled_rows(data, name)
         lengths = {len(row) for row in data if np.ndim(row)}
         if len(lengths) > 1:
             raise DataError(
@@ -163,24 +248,37 @@ def _from_array(data: Any, name: str) -> SharedGrid:
     return SharedGrid(np.ma.filled(array.astype(float, copy=False), np.nan))
 
 
+def _from_labelled_rows(rows: list[Any], name: str) -> SharedGrid:
+    present = np.array([isinstance(row, (pd.Series, dict)) for row in rows])
+    if not all(np.ndim(row) == 0 and pd.isna(row) for row in compress(rows, ~present)):
+        raise DataError(f"Some curves of {name!r} have labels and some do not. Give all alike.")
+    frame = pd.DataFrame([pd.Series(row) for row in compress(rows, present)])
+    names = sample_names([getattr(row, "name", None) for row in rows])
+    return replace(_from_frame(frame, name).spread(present), index=names)
+
+
 def _from_scikit_fda(data: Any, name: str, grid: Floats | None) -> Curves:
     if data.dim_domain != 1 or data.dim_codomain != 1:
         raise DataError(
             f"{name!r} maps {data.dim_domain} dimensions to {data.dim_codomain}, and a curve maps "
             "one to one. Pass each of its .coordinates as a curve of its own."
         )
-    axis_name = data.argument_names[0] or ""
+    axis_name, (low, high) = data.argument_names[0] or "", map(float, data.domain_range[0])
+
+    def domain(points: Floats) -> tuple[float, float] | None:
+        return (low, high) if points.size and (low < points.min() or points.max() < high) else None
+
     if hasattr(data, "start_indices"):
         cuts = data.start_indices[1:]
         times, values = (np.split(x[:, 0].astype(float), cuts) for x in (data.points, data.values))
         traces = [make_trace(t, v, "number", name) for t, v in zip(times, values, strict=True)]
-        return OwnTimes(traces, None, axis_name)
+        return OwnTimes(traces, row_labels(data), axis_name, domain(data.points))
     if hasattr(data, "data_matrix"):
         points, values = data.grid_points[0], data.data_matrix
     else:
-        low, high = data.domain_range[0]
         points = np.linspace(low, high, max(501, 10 * data.n_basis + 1))
         if grid is not None and low <= grid.min() and grid.max() <= high:
             points = grid
         values = data(points)
-    return SharedGrid(np.asarray(values, dtype=float)[:, :, 0], pd.Index(points), None, axis_name)
+    matrix = np.asarray(values, dtype=float)[:, :, 0]
+    return SharedGrid(matrix, pd.Index(points), row_labels(data), axis_name, domain(points))

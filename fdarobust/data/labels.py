@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -21,21 +22,33 @@ _NUMBERED = re.compile(
     r"(?P<unit>\s*(?:[^\W\d_]|[(\[%°/_])(?:\D|(?<=[-^/])\d)*)?",
     re.DOTALL,
 )
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+# This only tells a time from a number; pandas then reads it.
 _TIMED = re.compile(
     r"(?P<prefix>\D*?)(?P<time>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*"
-    r"|(19|20)\d\d(-[01]\d|[01]\d[0-3]\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4})"
+    rf"|(19|20)\d\d(-[01]\d|[01]\d[0-3]\d)|\d\d?[- ]{_MONTH}[- ]\d\d.*"
+    rf"|(?<![A-Za-z]){_MONTH}[- ](\d\d?,? )?(19|20)\d\d)"
 )
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
-_DAY_FORMATS = ("%d{0}%m{0}%Y", "%m{0}%d{0}%Y", "%d{0}%m{0}%y", "%m{0}%d{0}%y")
+# Enough for the labels of the curves of several models, which come again with every prediction.
+REMEMBERED = 64
+_DAY = 86_400_000_000  # microseconds
 
 
 def stem(label: object) -> str | None:
     """What a label has before its number or time: ``nir`` for ``nir_900``; None without one."""
     if not isinstance(label, str):
-        positions = (int, float, np.number, dt.date, dt.time, dt.timedelta, pd.Period)
+        positions = (int, float, np.number, dt.date, dt.time, dt.timedelta, pd.Period, pd.Interval)
         return "" if isinstance(label, positions) else None
     match = _TIMED.fullmatch(label.strip()) or _NUMBERED.fullmatch(label.strip())
     return match["prefix"].rstrip(" _.:=@([") if match else None
+
+
+def separator_hint(labels: Any) -> str:
+    """A sentence for an error, if these column labels are several run together."""
+    marks = "[;\t|]|,.*,|( .*){4}" if len(labels) == 1 else "[;\t].*\\d"
+    wrong = any(isinstance(label, str) and re.search(marks, label) for label in labels[:3])
+    return " The file seems to have been read with the wrong separator: pass sep=." * wrong
 
 
 def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
@@ -45,39 +58,58 @@ def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
     index = pd.Index(labels.infer_objects() if isinstance(labels, pd.Series) else labels)
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(list(index))
+    if isinstance(index, pd.MultiIndex):
+        raise _not_a_position(str(index[0]), name)
+    if isinstance(index, pd.IntervalIndex):
+        index = index.mid
     if index.hasnans:
         raise DataError(f"The grid of {name!r} has a missing label. Give every point its position.")
     kind = index.inferred_type
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
         return index.to_numpy(dtype=float), "number"
     if isinstance(index, pd.PeriodIndex):
-        return _days(index.to_timestamp()), "date"
+        return _read_dates(index.to_timestamp())
     if kind in ("datetime64", "datetime", "date"):
-        return _days(index), "date"
+        return _read_dates(index)
     if kind in ("timedelta64", "timedelta"):
         return _hours(index), "hours"
     codes, distinct = pd.factorize(index)
-    points, axis = _read_text([str(label).strip() for label in distinct], name)
+    points, axis = _read_text(tuple(map(str, distinct.tolist())), name)
     return points[codes], axis
+
+
+def are_positions(*labels: Any) -> bool:
+    """Whether each of these can be read as positions, all on one kind of axis."""
+    try:
+        return len({read_axis(each, "")[1] for each in labels}) == 1
+    except DataError:
+        return False
 
 
 def show_axis(points: Floats, axis: Axis) -> pd.Index:
     """Positions as users know them."""
     if axis == "date":
-        return pd.to_datetime(np.round(points * 86_400_000), unit="ms")
+        days, share = np.divmod(points, 1)
+        microseconds = days.astype(np.int64) * _DAY + np.round(share * _DAY).astype(np.int64)
+        return pd.DatetimeIndex(microseconds.astype("datetime64[us]"))
     return pd.Index(points)
 
 
-def _days(dates: Any) -> Floats:
-    since = pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")
-    return np.asarray(since / pd.Timedelta(days=1), dtype=float)
+def _read_dates(dates: Any) -> tuple[Floats, Axis]:
+    dates = pd.to_datetime(dates, utc=True)
+    if dates.nanosecond.any():  # finer than a count of days since 1970 can hold
+        return _hours(dates - dates.min().normalize()), "hours"
+    days, rest = np.divmod(dates.as_unit("us").asi8, _DAY)
+    return days + rest / _DAY, "date"
 
 
 def _hours(durations: Any) -> Floats:
     return np.asarray(pd.to_timedelta(durations) / pd.Timedelta(hours=1), dtype=float)
 
 
-def _read_text(labels: list[str], name: str) -> tuple[Floats, Axis]:
+@lru_cache(REMEMBERED)
+def _read_text(given: tuple[str, ...], name: str) -> tuple[Floats, Axis]:
+    labels = [label.strip() for label in given]
     timed = [match for label in labels if (match := _TIMED.fullmatch(label))]
     if len(timed) == len(labels) and len({match["prefix"] for match in timed}) == 1:
         return _read_times([match["time"] for match in timed], name)
@@ -89,41 +121,49 @@ def _read_text(labels: list[str], name: str) -> tuple[Floats, Axis]:
 
 
 def _read_times(labels: list[str], name: str) -> tuple[Floats, Axis]:
-    twelve_hour = pd.to_datetime(labels, format="%I:%M %p", errors="coerce")
-    if not twelve_hour.hasnans:
-        labels = list(twelve_hour.strftime("%H:%M"))
+    def parse(texts: list[str], dayfirst: bool = False) -> pd.DatetimeIndex:
+        return pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
+
     if all(_CLOCK.fullmatch(label) for label in labels):
-        hours = _hours([label + ":00" * (label.count(":") == 1) for label in labels])
-        steps = np.diff(hours)
-        if (steps < 0).sum() == 1 and steps.min() < -12 and hours[-1] < hours[0] and len(steps) > 1:
-            raise DataError(
-                f"The times of {name!r} seem to pass midnight, after {labels[steps.argmin()]!r}. "
-                "Label them with dates, or pass grid= with the hours since the start."
-            )
-        return hours, "hours"
-    formats = [
-        day.format(mark) + clock
-        for day in _DAY_FORMATS
-        for mark in set(labels[0]) & set("/.-")
-        for clock in ("", " %H:%M", " %H:%M:%S")
-    ]
-    if re.match(r"\d{4}", labels[0]):
-        formats = ["ISO8601"]
-    elif re.search("[A-Za-z]{3}", labels[0]):
-        formats = ["mixed"]
-    parsed = (pd.to_datetime(labels, format=each, errors="coerce", utc=True) for each in formats)
-    readings = {tuple(_days(dates)) for dates in parsed if not dates.hasnans}
-    if len(readings) != 1:
+        durations = [label + ":00" * (label.count(":") == 1) for label in labels]
+        return _within_a_day(_hours(durations), labels, name), "hours"
+    if _CLOCK.match(labels[0]):
+        clock = parse([f"1970-01-01 {label}" for label in labels])
+        if not clock.hasnans:
+            return _within_a_day(_hours(clock - clock.normalize()), labels, name), "hours"
+    readings = [parse(labels)]
+    if all(leading := [re.match(r"(\d\d?)[-/.]\d", label) for label in labels]):
+        # pandas swaps the day and the month of a date that has no other reading; all must agree.
+        first, other = [int(match[1]) for match in leading if match], parse(labels, dayfirst=True)
+        readings = [
+            x
+            for x, at in ((readings[0], "month"), (other, "day"))
+            if (getattr(x, at) == first).all()
+        ]
+    readings = [dates for dates in readings if not dates.hasnans]
+    if not readings or not readings[0].equals(readings[-1]):
         cause = "could have the day or the month first" if readings else "are not all valid"
         raise DataError(
             f"The dates of {name!r}, such as {labels[-1]!r}, {cause}. "
             "Convert them with pandas.to_datetime(..., format=...)."
         )
-    return np.array(readings.pop()), "date"
+    return _read_dates(readings[0])
+
+
+def _within_a_day(hours: Floats, labels: list[str], name: str) -> Floats:
+    steps = np.diff(hours)
+    if (steps < 0).sum() == 1 and steps.min() < -12 and hours[-1] < hours[0] and len(steps) > 1:
+        raise DataError(
+            f"The times of {name!r} seem to pass midnight, after {labels[steps.argmin()]!r}. "
+            "Label them with dates, or pass grid= with the hours since the start."
+        )
+    return hours
 
 
 def _read_numbers(labels: list[str], name: str) -> Floats:
     matches = []
+    if hint := separator_hint(labels):
+        raise DataError(f"The label {labels[0]!r:.60} of {name!r} is no grid position.{hint}")
     for label in labels:
         if (
             not (match := _NUMBERED.fullmatch(label))
@@ -157,7 +197,8 @@ def _refuse_renamed_repeats(labels: Sequence[str], points: Floats, name: str) ->
         for label in sorted(set(labels) & {f"{label}.1" for label in labels}):
             raise DataError(
                 f"The grid of {name!r} has both {label[:-2]!r} and {label!r}, which is how pandas "
-                "renames a repeated column. Remove the repeat, or pass grid= if both are real."
+                "renames a repeated column, as where two detectors overlap. Remove the repeat, or "
+                "pass grid= if both are real."
             )
 
 

@@ -55,6 +55,6 @@ def _load(name: str, curve: str, axis_name: str) -> pd.DataFrame:
     levels = [[*scalars.columns, curve], ["", *curves.columns.astype(float)]]
     # Codes in ascending order spare users pandas' warnings about unsorted labels.
     codes = [np.r_[:count, [count] * points], np.r_[[0] * count, 1 : points + 1]]
-    return pd.concat(tables, axis=1).set_axis(
-        pd.MultiIndex(levels, codes, names=[None, axis_name]), axis=1
-    )
+    # The copy joins the columns in one block, without which adding a column gives a warning.
+    table = pd.concat(tables, axis=1).copy()
+    return table.set_axis(pd.MultiIndex(levels, codes, names=[None, axis_name]), axis=1)

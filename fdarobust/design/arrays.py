@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fdarobust.data.containers import as_pandas, column_labels
 from fdarobust.data.labels import stem
-from fdarobust.data.table import Table, holds_curves
+from fdarobust.data.table import UNNAMED_CURVE, Table, holds_curves
 from fdarobust.design.layout import Layout
 from fdarobust.exceptions import DataError
 from fdarobust.formula.expressions import Expression
@@ -23,6 +24,7 @@ def formula_from_arrays(
     endog: Any, curves: Any, exog: Any, reserved: list[str]
 ) -> tuple[Formula, Table]:
     """``reserved`` columns of ``exog`` hold weights or subjects, and are no covariates."""
+    endog, curves, exog = map(as_pandas, (endog, curves, exog))
     named = {} if curves is None else _named_curves(curves, "x")
     prefix = "z" if any(re.fullmatch(r"x\d+", name) for name in named) else "x"
     covariates = _covariates(exog, (f"{prefix}{k}" for k in itertools.count(1)))
@@ -56,6 +58,7 @@ def formula_from_arrays(
 
 def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     """``data`` as variables by name, also where it is the model's one curve variable itself."""
+    data, exog = as_pandas(data), as_pandas(exog)
     needed = [
         name for source in layout.sources.values() for name in source.expression.variables.values()
     ]
@@ -67,15 +70,15 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
         given = data if exog is None else exog
         return _new_covariates(layout, given) if any(layout.exog) else pd.DataFrame(given)
     if isinstance(data, pd.DataFrame):
-        table, start = Table(data, layout.apart), next(iter(layout.sources.values())).stem
-        if needed[0] in table or len(set(needed)) > 1:
-            if exog is None:
-                return data
-            data = {name: table.require_curve(name) for name in needed}
-        elif start in table.families:
-            data = table.require(start)
-        elif any(stem(label) != "" for label in data.columns) and not _same_labels(layout, data):
-            data = table.require(needed[0])  # raises, since these are some other curve's columns
+        table = Table(data, layout.apart)
+        if needed[0] not in table and len(set(needed)) == 1:
+            data = _only_curve(layout, table, needed[0])
+        elif exog is None:
+            return data
+        else:
+            others = [*layout.apart, *(name for name in layout.roles.values() if name)]
+            beside = {name: table.require(name) for name in others if name in table.names}
+            data = beside | {name: table.require_curve(name) for name in needed}
     if not isinstance(data, Mapping) and len(set(needed)) > 1:
         raise DataError(
             f"The model needs the curves {sorted(set(needed))}. Pass them in a mapping."
@@ -86,13 +89,26 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     return variables
 
 
-def _same_labels(layout: Layout, frame: pd.DataFrame) -> bool:
-    """Month names, or labels that ``grid=`` replaced, have no stem to go by."""
-    source = next(iter(layout.sources.values()))
-    return set(map(str, frame.columns)) == set(source.overridden) or (
-        frame.shape[1] == len(source.positions)
-        and all(stem(label) is None for label in frame.columns)
+def _only_curve(layout: Layout, table: Table, name: str) -> Any:
+    """The model's one curve, from a table that does not call it by its name."""
+    source, frame = next(iter(layout.sources.values())), table.data
+    if source.stem in table.families:
+        return table.require(source.stem)
+    labels = column_labels(frame.columns, name)
+    if labels is None or len(table.families.get(UNNAMED_CURVE, ())) == len(labels):
+        return frame
+    # Month names, or labels that grid= replaced, have no stem to go by.
+    stems = {stem(label) for label in labels}
+    if (
+        stems in ({""}, {source.stem})
+        or (source.overridden and set(map(str, labels)) >= set(source.overridden))
+        or (stems == {None} and len(labels) == len(source.positions))
+    ):
+        return frame
+    source.columns.refuse_transposed(
+        name, frame.index, *map(pd.Index, frame.iloc[:, :1].T.to_numpy())
     )
+    return table.require(name)  # raises, since these are some other curve's columns
 
 
 def _is_one_row(series: pd.Series) -> bool:
@@ -108,6 +124,17 @@ def _new_covariates(layout: Layout, exog: Any) -> dict[str, Any]:
         return _covariates(exog, iter([]))
     if layout.exog is None:
         raise DataError("A formula finds its covariates by name. Put them in data, not in exog.")
+    if isinstance(exog, pd.Series):
+        named = [name for name in layout.exog if name is not None]
+        if set(named) <= set(map(str, exog.index)):  # one row of a table
+            return {str(name): [value] for name, value in exog.items()}
+        if (
+            exog.name is not None
+            and len(named) == 1
+            and str(exog.name) != named[0]
+            and not re.fullmatch("[xz]1", named[0])
+        ):
+            raise DataError(f"exog is {exog.name!r}, but the model's covariate is {named[0]!r}.")
     columns, names = [exog] if isinstance(exog, pd.Series) else _columns(exog), layout.exog
     if len(columns) != len(names):
         names = tuple(name for name in names if name is not None)

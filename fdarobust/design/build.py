@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,30 @@ import pandas as pd
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.table import Table
-from fdarobust.design.batch_check import batch_dependent_curves, batch_dependent_scalars
+from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.identify import find_carriers, require_identifiable
 from fdarobust.design.layout import Layout, numeric_variables
+from fdarobust.design.learn_source import learn_source, outline_source, read_within
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
 from fdarobust.design.rows import Rows, gather
-from fdarobust.design.source import Source, learn_source
+from fdarobust.design.source import Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
-from fdarobust.formula.expressions import Expression
 from fdarobust.formula.parsing import CurveFactor, Formula
 from fdarobust.formula.scalars import Coding, learn_coding, stand_in
 from fdarobust.formula.transforms import CurveRequest
 from fdarobust.terms.inputs import CurveInput, make_input
+from fdarobust.terms.options import Stretches, TermOptions
 
 FEWEST_ROWS = 3
 
 
 def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout, Sample]:
     options = _with_subjects(options, formula.subjects)
-    table, grids = Table(table.data, formula.apart), _grids(formula)
-    requests = [
-        CurveRequest(each, _numeric(grid), grid is not None) for each, grid in grids.values()
-    ]
-    rows, weights, weight_type, kept = _usable_rows(formula, table, requests, options)
+    rows, sources = _gather(formula, table.without(formula.apart), options)
+    kept, weights, weight_type = _usable_rows(rows, options)
+    rows = rows.take(kept)
     response_coding, levels, y = learn_response(
         formula.response, rows.scalars, formula.scope, options.family
     )
@@ -42,9 +42,9 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     scalars = coding.matrix(rows.scalars, formula.scope)
     require_identifiable(scalars, coding)
 
-    sources, placed = {}, {}
-    for name, (expression, grid) in grids.items():
-        sources[name], placed[name] = learn_source(expression, rows.curves[name], grid)
+    placed = {}
+    for name, source in sources.items():
+        sources[name], placed[name] = learn_source(source, rows.curves.pop(name))
     multipliers = _learn_multipliers(formula, rows)
     inputs = _inputs(formula, multipliers, sources, len(y))
     layout = Layout(
@@ -59,8 +59,8 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         apart=formula.apart,
         exog=formula.exog,
         batch_dependent=(
-            *batch_dependent_scalars(coding, rows, scalars, formula),
-            *batch_dependent_curves(formula, table, requests),
+            *batch_dependent_scalars(coding, rows.scalars, scalars, formula.scope),
+            *rows.batch_dependent,
         ),
         family=options.family,
         response_levels=levels,
@@ -91,27 +91,51 @@ def _with_subjects(options: ModelOptions, column: str | None) -> ModelOptions:
     return replace(options, subjects=column)
 
 
-def _grids(formula: Formula) -> dict[str, tuple[Expression, Any]]:
-    """Each curve variable with its ``grid=``, which its terms share."""
-    grids: dict[str, tuple[Expression, Any]] = {}
+def _gather(
+    formula: Formula, table: Table, options: ModelOptions
+) -> tuple[Rows, dict[str, Source]]:
+    """Every row, with each curve variable cropped to what its terms use, and its outline."""
+    factors: dict[str, list[CurveFactor]] = {}
     for factor, _ in formula.curve_terms:
-        name, grid = factor.source.label, factor.options.grid
-        known = grids.get(name, (None, None))[1]
-        if known is not None and grid is not None and not np.array_equal(known, grid):
-            raise OptionError(f"{name!r} is given two different grids. Give grid= once.")
-        grids[name] = factor.source, known if grid is None else grid
-    return grids
-
-
-def _usable_rows(
-    formula: Formula, table: Table, requests: list[CurveRequest], options: ModelOptions
-) -> tuple[Rows, Floats, str, Bools]:
-    """The rows, their weights, how those were read, and which of the data's rows these are."""
+        factors.setdefault(factor.source.label, []).append(factor)
     expressions = [formula.response, *(each for term in formula.scalar_terms for each in term)]
     names = [name for expression in expressions for name in expression.variables.values()]
     roles = find_roles(table, options.roles)
-    rows = gather(table, [*names, *roles], requests, formula.scope, formula.borrowed | roles)
+    rows = gather(
+        table,
+        [*names, *roles],
+        [CurveRequest(each[0].source, _shared_grid(each)) for each in factors.values()],
+        formula.scope,
+        formula.borrowed | roles,
+        counted=lambda scalars: read_weights(scalars) > 0,
+    )
+    sources, curves = {}, {}
+    for name, request in rows.requests.items():
+        source, curves[name] = outline_source(
+            request.expression, rows.curves[name], request.grid, _all_stretches(factors[name])
+        )
+        sources[name] = replace(source, transform=request.transform)
+    return rows.cropped(curves), sources
 
+
+def _shared_grid(factors: list[CurveFactor]) -> Any:
+    grids = [factor.options.grid for factor in factors if factor.options.grid is not None]
+    if not all(np.array_equal(grids[0], grid) for grid in grids[1:]):
+        raise OptionError(
+            f"{factors[0].source.label!r} is given two different grids. Give grid= once."
+        )
+    return grids[0] if grids else None
+
+
+def _all_stretches(factors: list[CurveFactor]) -> Stretches | None:
+    """None if any term has the whole grid."""
+    if any(factor.options.within is None for factor in factors):
+        return None
+    return tuple(stretch for factor in factors for stretch in factor.options.within or ())
+
+
+def _usable_rows(rows: Rows, options: ModelOptions) -> tuple[Bools, Floats, str]:
+    """Which rows count, their weights, and how those were read."""
     gaps = {name: mask for name, mask in rows.missing.items() if mask.any()}
     for name, mask in gaps.items() if options.missing == "raise" else ():
         raise DataError(
@@ -136,16 +160,7 @@ def _usable_rows(
             f"As frequencies, the weights add up to only {weights.sum():g} rows. "
             "Pass weight_type='relative'."
         )
-    return rows.take(keep), weights, weight_type, keep
-
-
-def _numeric(grid: Any) -> Floats | None:
-    array = np.asarray(grid)
-    return (
-        array.astype(float)
-        if array.ndim == 1 and array.size and array.dtype.kind in "fiu"
-        else None
-    )
+    return keep, weights, weight_type
 
 
 def _learn_multipliers(formula: Formula, rows: Rows) -> Coding | None:
@@ -167,11 +182,25 @@ def _inputs(
         )
     inputs = []
     for factor in factors:
-        source = factor.source.label
-        plain = make_input(factor.name, source, factor.options, sources[source].grid, n_rows)
+        source = sources[factor.source.label]
+        options = _in_grid_units(factor.options, source)
+        plain = make_input(factor.name, source.name, options, source.grid, n_rows)
         names = (multipliers.columns_of(factor.name) if multipliers else None) or [plain.name]
         inputs += [
             plain if name == plain.name else replace(plain, name=name, multiplier=name)
             for name in names
         ]
     return inputs
+
+
+def _in_grid_units(options: TermOptions, source: Source) -> TermOptions:
+    if options.within is not None:
+        options = replace(options, within=read_within(options.within, source.columns, source.name))
+    if options.periodic is True and source.domain is not None:
+        options = replace(options, periodic=source.domain[1] - source.domain[0])
+    if isinstance(options.smooth, (timedelta, np.timedelta64)):
+        if source.axis == "number":
+            raise OptionError(f"The grid of {source.name!r} is no time. Give smooth= a number.")
+        unit = pd.Timedelta(1, "D" if source.axis == "date" else "h")
+        options = replace(options, smooth=pd.Timedelta(options.smooth) / unit)
+    return options

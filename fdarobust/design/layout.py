@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,14 +13,14 @@ from fdarobust._typing import Floats
 from fdarobust.data.columns import as_numbers, holds_numbers
 from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
+from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.predictors import NewRows, Predictors, Sample
 from fdarobust.design.roles import Levels, code_response, find_roles, read_offset, response_column
 from fdarobust.design.rows import Rows, gather
-from fdarobust.design.source import Filling, Source
+from fdarobust.design.source import Placed, Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding
-from fdarobust.formula.transforms import CurveRequest
 from fdarobust.terms.inputs import CurveInput
 
 __all__ = ["Layout", "NewRows", "Predictors", "Sample"]
@@ -98,11 +98,7 @@ class Layout:
         The first two default to the fitted columns, and True asks for those of the last two.
         A row that lacks a response which was asked for is not complete; one without a subject is.
         """
-        for label in self.batch_dependent:
-            raise FormulaError(
-                f"The term {label} depends on which rows come together, so it cannot be used on "
-                "new data. Use center() or standardize(), or compute the column beforehand."
-            )
+        _refuse_batch_dependent(self.batch_dependent)
         table = Table(data, self.apart)
         given = {"offset": offset, "exposure": exposure, "subjects": subjects}
         roles = self._new_roles(table, given)
@@ -113,12 +109,13 @@ class Layout:
             roles["response"] = response
         extra = find_roles(table, roles)
         names = [name for each in expressions for name in each.variables.values()]
-        requests = [
-            CurveRequest(s.expression, s.positions, bool(s.overridden))
-            for s in self.sources.values()
-        ]
-        rows = gather(table, [*names, *extra], requests, self.scope, extra)
-        index, complete = rows.scalars.index, rows.complete(optional="subjects=")
+        requests = [source.request for source in self.sources.values()]
+        rows = gather(table, [*names, *extra], requests, self.scope, extra, optional="subjects=")
+        _refuse_batch_dependent(rows.batch_dependent)
+        rows = rows.cropped(
+            {k: source.columns.crop(rows.curves[k], k) for k, source in self.sources.items()}
+        )
+        index, complete = rows.scalars.index, rows.complete()
         rows = rows.take(complete)
         y = None
         if response is True or "response" in roles:
@@ -165,15 +162,20 @@ class Layout:
 
     def _predictors(self, rows: Rows, get_model: Callable[[str], CurveModel]) -> Predictors:
         scalars = self.coding.matrix(rows.scalars, self.scope)
+        _refuse_batch_dependent(
+            batch_dependent_scalars(self.coding, rows.scalars, scalars, self.scope)
+        )
         placed = {
             name: source.on_grid(rows.curves[name], partial(get_model, name))
             for name, source in self.sources.items()
         }
-        patchy = {name: source.patchy(rows.curves[name]) for name, source in self.sources.items()}
+        patchy = {
+            k: source.patchy(placed[k][1], len(scalars)) for k, source in self.sources.items()
+        }
         return replace(self.make_predictors(rows.scalars, scalars, placed), patchy=patchy)
 
     def make_predictors(
-        self, rows: pd.DataFrame, scalars: Floats, placed: dict[str, tuple[Floats, Filling | None]]
+        self, rows: pd.DataFrame, scalars: Floats, placed: dict[str, Placed]
     ) -> Predictors:
         """``placed`` has each source's curves on its grid, and what was filled in."""
         by = {}
@@ -189,6 +191,14 @@ class Layout:
             read_offset(rows),
             {name: as_numbers(rows[name], name) for name in self.covariates},
             {name: filling for name, (_, filling) in placed.items() if filling is not None},
+        )
+
+
+def _refuse_batch_dependent(labels: Sequence[str]) -> None:
+    for label in labels:
+        raise FormulaError(
+            f"The term {label} depends on which rows come together, so it cannot be used on "
+            "new data. Use center() or standardize(), or compute the column beforehand."
         )
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,38 +11,52 @@ import pandas as pd
 
 from fdarobust._typing import Bools
 from fdarobust.data.columns import as_series
-from fdarobust.data.curves import Curves
-from fdarobust.data.table import Table, align
+from fdarobust.data.containers import as_pandas, row_labels
+from fdarobust.data.curves import Curves, OwnTimes
+from fdarobust.data.pairing import Shape, align
+from fdarobust.data.table import Table
+from fdarobust.design.batch_check import curves_depend_on_batch
 from fdarobust.formula.transforms import CurveRequest
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Variables in one row order. ``scalars`` is on the data's index."""
+    """Variables in one row order. ``scalars`` is on the data's index.
+
+    Attributes
+    ----------
+    missing : dict of (n,)
+        For each variable, the rows in which it is missing altogether.
+    requests : dict
+        Each curve variable's request, with what reading it has learnt.
+    batch_dependent : tuple of str
+        Curves whose value for one row depends on the other rows.
+    """
 
     scalars: pd.DataFrame
     curves: dict[str, Curves]
+    missing: dict[str, Bools]
+    requests: dict[str, CurveRequest]
+    batch_dependent: tuple[str, ...] = ()
 
-    @cached_property
-    def missing(self) -> dict[str, Bools]:
-        """For each variable, the rows in which it is missing altogether."""
-        masks = {str(name): column.isna().to_numpy() for name, column in self.scalars.items()}
-        return masks | {f"f({name})": curves.missing() for name, curves in self.curves.items()}
+    def complete(self) -> Bools:
+        return _complete(self.missing, len(self.scalars))
 
-    def complete(self, optional: str = "") -> Bools:
-        complete = np.ones(len(self.scalars), dtype=bool)
-        for name, mask in self.missing.items():
-            if name != optional:
-                complete &= ~mask
-        return complete
+    def cropped(self, curves: dict[str, Curves]) -> Rows:
+        """With parts of the curves. A row of which nothing is left is missing."""
+        before, missing = self.complete(), dict(self.missing)
+        for name, each in curves.items():
+            missing[f"f({name})"] = missing[f"f({name})"] | (before & each.missing())
+        return replace(self, curves=curves, missing=missing)
 
     def take(self, keep: Bools) -> Rows:
-        if keep.all():
-            return self
+        """The rows that count, whose curves must be finite."""
         rows = np.flatnonzero(keep)
-        return Rows(
-            self.scalars.iloc[rows], {name: c.take(rows) for name, c in self.curves.items()}
-        )
+        scalars = self.scalars if keep.all() else self.scalars.iloc[rows]
+        curves = {name: each.take(rows) for name, each in self.curves.items()}
+        for name, each in curves.items():
+            each.require_finite(name, scalars.index)
+        return replace(self, scalars=scalars, curves=curves, missing={})
 
 
 def gather(
@@ -52,20 +65,56 @@ def gather(
     requests: Sequence[CurveRequest],
     scope: Mapping[str, Any],
     extra: Mapping[str, Any],
+    optional: str = "",
+    counted: Callable[[pd.DataFrame], Bools] | None = None,
 ) -> Rows:
-    """Look up the variables, in ``extra`` first."""
-    columns, shapes = {}, {}
+    """Look up the variables, in ``extra`` first.
+
+    The ``optional`` one may be missing. Transforms see only complete rows that are ``counted``.
+    """
+    columns, variables, learnt = {}, {}, {}
+    shapes: dict[str, Shape] = {}
     for name in dict.fromkeys(scalars):
-        given = extra[name] if name in extra else table.require(name)
+        given = as_pandas(extra[name] if name in extra else table.require(name))
         columns[name] = as_series(given, name)
-        index = given.index if isinstance(given, (pd.Series, pd.DataFrame)) else None
-        shapes[name] = len(columns[name]), index
-    curves = {}
+        shapes[name] = len(columns[name]), row_labels(given)
     for request in requests:
-        label = request.expression.label
-        curves[label] = request.read(request.inputs(table, extra), scope)
-        shapes[f"f({label})"] = len(curves[label]), curves[label].index
-    index, positions = align(shapes or table.shapes())
-    aligned = {name: column.array.take(positions[name]) for name, column in columns.items()}
-    frame = pd.DataFrame(aligned, index=index)
-    return Rows(frame, {name: c.take(positions[f"f({name})"]) for name, c in curves.items()})
+        label, names = request.expression.label, request.expression.variables.values()
+        learnt[label], variables[label] = request.read(
+            {name: extra[name] if name in extra else table.require_curve(name) for name in names}
+        )
+        shapes |= {f"f({name})": (len(x), x.index) for name, x in variables[label].items()}
+    # Rows come in the order of the data, not of what was passed beside them.
+    if all(name.endswith("=") for name in shapes):
+        shapes = {"data": table.shape()} | shapes
+    index, places = align(dict(sorted(shapes.items(), key=lambda item: item[0].endswith("="))))
+    count = next(iter(shapes.values()))[0]
+    frame = pd.DataFrame(
+        {name: column.array.take(places[name]) for name, column in columns.items()},
+        index=pd.RangeIndex(count) if index is None else index,
+    )
+    missing = {k: pd.isna(x.array)[places[k]] for k, x in columns.items() if k != optional}
+    for label, parts in variables.items():
+        parts.update({name: each.take(places[f"f({name})"]) for name, each in parts.items()})
+        missing[f"f({label})"] = np.logical_or.reduce([each.missing() for each in parts.values()])
+
+    usable = _complete(missing, count) & (True if counted is None else counted(frame))
+    curves: dict[str, Curves] = {}
+    dependent = []
+    for label, request in learnt.items():
+        if request.transform is None:
+            curves[label] = request.evaluate(variables[label], frame.index, scope)[1]
+        elif not usable.any():
+            curves[label] = OwnTimes([]).spread(usable)
+        else:
+            parts = {k: each.take(np.flatnonzero(usable)) for k, each in variables[label].items()}
+            learnt[label], made = request.evaluate(parts, frame.index[usable], scope)
+            if curves_depend_on_batch(learnt[label], parts, made, frame.index[usable], scope):
+                dependent.append(f"f({label})")
+            curves[label] = made.spread(usable)
+            missing[f"f({label})"] |= usable & curves[label].missing()
+    return Rows(frame, curves, missing, learnt, tuple(dependent))
+
+
+def _complete(missing: dict[str, Bools], count: int) -> Bools:
+    return ~np.logical_or.reduce([np.zeros(count, dtype=bool), *missing.values()])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Container, Mapping
-from copy import deepcopy
+import re
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,22 +41,31 @@ class Expression:
         """The column that this expression is, if it is no more than that."""
         return self.variables.get(self.code)
 
-    def evaluate(self, columns: Mapping[str, Any], scope: Mapping[str, Any]) -> Any:
-        if self.column is not None:
-            return columns[self.column]
-        # The caller's functions get copies, since they might work in place.
-        values = {alias: deepcopy(columns[name]) for alias, name in self.variables.items()}
-        return evaluate(self.code, {**PATSY_NAMES, **scope, **values}, self.label)
 
-
-def evaluate(code: str, names: Mapping[str, Any], label: str) -> Any:
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Report patsy's errors in the user's own names."""
     try:
         with np.errstate(all="ignore"):
-            return eval(code, dict(names))
+            yield
     except FdaRobustError:
         raise
-    except Exception as error:
-        raise FormulaError(f"Cannot evaluate {label}: {type(error).__name__}: {error}") from error
+    except Exception as error:  # the formula can call anything
+        message = re.sub(
+            r"\b_((?:[0-9a-f]{2})+)\b",
+            lambda alias: bytes.fromhex(alias[1]).decode(errors="replace"),
+            getattr(error, "message", f"{type(error).__name__}: {error}"),
+        )
+        if "outside the outermost knots" in message:
+            message = (
+                "a value lies outside the fitted range. Refit with lower_bound= and upper_bound=."
+            )
+        raise FormulaError(f"Cannot evaluate {what}: {message}") from error
+
+
+def evaluate(code: str, names: Mapping[str, Any]) -> Any:
+    with explained(code):
+        return eval(code, dict(names))
 
 
 def parse(code: str) -> ast.expr:
@@ -137,6 +147,7 @@ class Resolver(ast.NodeTransformer):
         if name in self.namespace:
             value = self.namespace[name]
             has_rows = hasattr(value, "__len__") and not isinstance(value, (str, type, Mapping))
+            has_rows = has_rows and name not in self.scope and getattr(value, "ndim", 1) > 0
             if has_rows and (node is self._whole or self.n_rows in (None, len(value))):
                 self.borrowed[name] = value
             elif node is not self._whole:

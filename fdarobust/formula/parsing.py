@@ -17,6 +17,7 @@ from fdarobust.data.table import Table
 from fdarobust.exceptions import FormulaError, OptionError
 from fdarobust.formula.expressions import Expression, Resolver, evaluate, parse
 from fdarobust.formula.scope import Scope
+from fdarobust.formula.transforms import is_reference
 from fdarobust.terms.options import TermOptions
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
@@ -98,7 +99,7 @@ def read_formula(
     terms: dict[frozenset[int], tuple[Any, ...]] = {}
     for sign, products in expanded:
         for product in (
-            reader.everything_else(Table(table.data, apart)) if products is None else products
+            reader.everything_else(table.without(apart)) if products is None else products
         ):
             if sign == "+":
                 terms.setdefault(frozenset(map(id, product)), product)
@@ -210,10 +211,26 @@ class _FactorReader:
         if len(call.args) != 1 or any(keyword.arg is None for keyword in call.keywords):
             raise FormulaError(f"{code} must have one curve, then named options such as n_basis=.")
         keywords = {str(keyword.arg): self._option(keyword.value) for keyword in call.keywords}
-        source = self.resolver.resolve(call.args[0], ast.unparse(call.args[0]))
+        label = ast.unparse(call.args[0])
+        if not isinstance(call.args[0], ast.Name):
+            self._mark_references(call.args[0])
+        source = self.resolver.resolve(call.args[0], label)
         if source.column is not None:
             source = Expression.of_column(source.column)
         return CurveFactor(source, TermOptions.from_keywords(keywords))
+
+    def _mark_references(self, node: ast.expr) -> None:
+        """A blank spectrum is a constant, even with as many points as the data have rows."""
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        outside = {
+            k: self.namespace[k] for k in names if k not in self.table and k in self.namespace
+        }
+        for name, value in outside.items():
+            inside = (self.table.require_curve(k) for k in names if k in self.table)
+            if getattr(value, "ndim", 0) == 1 and any(
+                is_reference(value, curves) for curves in (*inside, *outside.values())
+            ):
+                self.resolver.scope[name] = value
 
     def _option(self, node: ast.expr) -> Any:
         names: dict[str, Any] = {"np": np}
@@ -224,7 +241,7 @@ class _FactorReader:
                 name not in names or isinstance(self.table.data, Mapping)
             ):
                 names[name] = self.table.require(name)
-        return evaluate(ast.unparse(node), names, ast.unparse(node))
+        return evaluate(ast.unparse(node), names)
 
     def scalar_columns(self) -> list[str]:
         scalars = (factor for factor in self.seen.values() if isinstance(factor, Expression))

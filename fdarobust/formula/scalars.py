@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +14,9 @@ import patsy.builtins
 
 from fdarobust._typing import Floats
 from fdarobust.data.columns import LARGEST, as_covariate, as_numbers
-from fdarobust.exceptions import DataError, FdaRobustError, FormulaError
+from fdarobust.exceptions import DataError, FormulaError
 from fdarobust.formula import stateful
-from fdarobust.formula.expressions import ONES, Expression, alias_of
+from fdarobust.formula.expressions import ONES, Expression, alias_of, explained
 from fdarobust.formula.readings import Reading, level_positions, plain_level
 
 
@@ -32,7 +31,7 @@ class FactorCoding:
     def evaluate(self, data: dict[str, Any], scope: Mapping[str, Any]) -> Any:
         """Numbers, a column each; or, for a categorical factor, positions in ``levels``."""
         label, count = self.expression.label, len(data[ONES])
-        with _explained(label):
+        with explained(label):
             values, _ = stateful.run(self.expression.code, {**scope, **data}, self.learnt)
         if isinstance(values, type(patsy.builtins.C([]))):
             values = values.data
@@ -131,10 +130,10 @@ def learn_coding(
     columns, readings = _read_afresh(expressions, rows)
     names, values, learnt = {**scope, **_by_alias(columns, len(rows))}, {}, {}
     for each in {each.code: each for each in expressions}.values():
-        with _explained(each.label):
+        with explained(each.label):
             values[each.code], learnt[each.code] = stateful.run(each.code, names)
     term_list = [patsy.Term([_Factor(each, values[each.code]) for each in term]) for term in terms]
-    with _explained("the scalar terms"):
+    with explained("the scalar terms"):
         environment = patsy.EvalEnvironment([])
         keep = patsy.NAAction(NA_types=[])
         (info,) = patsy.design_matrix_builders([term_list], lambda: iter([{}]), environment, keep)
@@ -181,24 +180,3 @@ def _by_alias(columns: Mapping[str, pd.Series], count: int) -> dict[str, Any]:
 
 def _numbers(column: pd.Series, label: str) -> Floats:
     return column.to_numpy() if column.dtype == float else as_numbers(column, label)
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    """Report patsy's errors in the user's own names."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except FdaRobustError:
-        raise
-    except Exception as error:  # the formula can call anything
-        message = re.sub(
-            r"\b_((?:[0-9a-f]{2})+)\b",
-            lambda alias: bytes.fromhex(alias[1]).decode(errors="replace"),
-            getattr(error, "message", f"{type(error).__name__}: {error}"),
-        )
-        if "outside the outermost knots" in message:
-            message = (
-                "a value lies outside the fitted range. Refit with lower_bound= and upper_bound=."
-            )
-        raise FormulaError(f"Cannot evaluate {what}: {message}") from error

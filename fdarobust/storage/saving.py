@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from fdarobust.data import completion
+from fdarobust.data import completion, grids
 from fdarobust.design import layout, source
 from fdarobust.exceptions import ModelFileError
 from fdarobust.fitting import problem
-from fdarobust.formula import expressions, readings, scalars, stateful
+from fdarobust.formula import expressions, readings, scalars, stateful, transforms
 from fdarobust.formula.scope import describe_scope, restore_scope
 from fdarobust.inference import bands, conformal, novelty
 from fdarobust.lasso import path as lasso_path
@@ -51,6 +51,7 @@ RECORDS = {
         *(inputs.CurveInput, modes.Modes, options.TermOptions),
         *(basis.Basis, completion.CurveModel, problem.Units, problem.Coefficients, tuning.Search),
         *(lasso_path.Path, bands.Uncertainty, conformal.Calibration, ridge.Covariance),
+        *(transforms.Transform, transforms.Operand, grids.Grid),
         *(novelty.Fence, screen.Screen, readings.Reading, stateful.Learnt),
     )
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,13 @@ from fdarobust._typing import Floats, Ints
 from fdarobust.exceptions import OptionError
 from fdarobust.terms.basis import derivative_matrix
 from fdarobust.terms.holes import find_holes, stretches_between
-from fdarobust.terms.options import TermOptions
+from fdarobust.terms.options import TermOptions, lies_within
+from fdarobust.terms.pretreatment import (
+    correct_scatter,
+    learn_reference,
+    polynomial_order,
+    savitzky_golay,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,10 @@ class CurveInput:
         Ascending; the points of the curves that this term gets.
     multiplier : str or None
         For an interaction, the name of the scalar column that multiplies the curve.
+    columns : (m,) or None
+        The place of each point in the source's grid, unless the term has all of that.
+    reference : (m,) or None
+        The typical curve, for ``scatter="msc"``.
     """
 
     name: str
@@ -32,6 +42,8 @@ class CurveInput:
     options: TermOptions
     grid: Floats
     multiplier: str | None = None
+    columns: Ints | None = None
+    reference: Floats | None = None
 
     @property
     def penalty_weight(self) -> float:
@@ -58,7 +70,9 @@ class CurveInput:
     @cached_property
     def holes(self) -> Ints:
         """The position of each point that follows a hole in the grid."""
-        return find_holes(self.grid)
+        holes, within = find_holes(self.grid), self.options.within or ()
+        starts = [lies_within(self.grid, (stretch,)).argmax() for stretch in within[1:]]
+        return np.setdiff1d(np.r_[holes, starts], 0).astype(int) if starts else holes
 
     @property
     def stretches(self) -> list[slice]:
@@ -80,16 +94,45 @@ class CurveInput:
 
     def learn(self, curves: Floats, weights: Floats) -> CurveInput:
         """This input with what its treatment learns from training curves on the source's grid."""
-        return self
+        if self.options.scatter != "msc":
+            return self
+        return replace(self, reference=learn_reference(self._own_points(curves), weights))
 
     def treat(self, curves: Floats) -> Floats:
-        """From curves on the source's grid to the ones that this term gets."""
-        return curves
+        """From curves (n, points of the source's grid) to the ones that this term gets.
+
+        Without a treatment this is no copy. ``deriv`` is taken here if there is a ``smooth``.
+        """
+        values, options = self._own_points(curves), self.options
+        if options.scatter is not None:
+            values = correct_scatter(values, options.scatter, self.grid, self.reference)
+        if options.smooth is None:
+            return values
+        return np.hstack(
+            [
+                savitzky_golay(values[:, part], self.grid[part], options.smooth, options.deriv)
+                for part in self.stretches
+            ]
+        )
+
+    def _own_points(self, curves: Floats) -> Floats:
+        return curves if self.columns is None else curves.take(self.columns, axis=1)
+
+    @cached_property
+    def _trends(self) -> Floats:
+        """What scatter correction takes out of every curve, orthonormal in the quadrature."""
+        degree, root = 2 * (self.options.scatter == "detrend"), np.sqrt(self.weights)[:, None]
+        powers = np.polynomial.legendre.legvander(2 * self.to_unit(self.grid) - 1, degree)
+        return np.linalg.qr(root * powers)[0] / root
 
     def integrand(self, values: Floats) -> Floats:
         """The treated curves, differentiated as the term asks: what beta is integrated against."""
         deriv = self.options.deriv
-        if deriv == 0:
+        if deriv == 0 and self.options.scatter is not None:
+            # The correction leaves a trace of these in the quadrature, by which a huge constant
+            # in beta could stand in for the two end points.
+            return values - values @ (self._trends * self.weights[:, None]) @ self._trends.T
+        if deriv == 0 or self.options.smooth is not None:
             return values
         result = np.zeros_like(values)
         for part in self.stretches:
@@ -99,7 +142,12 @@ class CurveInput:
 
 
 def make_input(name: str, source: str, options: TermOptions, grid: Floats, n: int) -> CurveInput:
-    curve, span = CurveInput(name, source, options, grid), grid[-1] - grid[0]
+    """``options.within`` must be in the grid's numbers, ascending and apart."""
+    columns = None
+    if options.within is not None and not (inside := lies_within(grid, options.within)).all():
+        columns, grid = np.flatnonzero(inside), grid[inside]
+    curve, span = CurveInput(name, source, options, grid, None, columns), grid[-1] - grid[0]
+    _check_treatment(options, grid, source)
     if curve.length < span * (1 - 1e-9):
         raise OptionError(
             f"periodic={options.periodic} is shorter than the grid of {source!r}, which spans "
@@ -111,3 +159,17 @@ def make_input(name: str, source: str, options: TermOptions, grid: Floats, n: in
         cells = size * (12 * size + 3 * n + 3 * len(grid))
         require_memory(cells, f"n_basis={size} for {name!r}", "Lower n_basis.")
     return curve
+
+
+def _check_treatment(options: TermOptions, grid: Floats, source: str) -> None:
+    if options.scatter is not None and len(grid) < 3 + (options.scatter == "detrend"):
+        raise OptionError(
+            f"{source!r} has {len(grid)} points, too few for scatter={options.scatter!r}."
+        )
+    if options.smooth is not None:
+        narrowest, span = polynomial_order(options.deriv) * np.diff(grid).min(), np.ptp(grid)
+        if not narrowest * (1 - 1e-6) <= options.smooth <= span * (1 + 1e-6):
+            raise OptionError(
+                f"smooth={options.smooth:g} must be from {narrowest:g} to {span:g} for {source!r}. "
+                "It is the window's width in the grid's units, not a number of points."
+            )

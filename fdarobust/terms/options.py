@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from fdarobust.exceptions import OptionError, suggest
+from fdarobust._typing import Bools, Floats
+from fdarobust.exceptions import OptionError, require_choice, suggest
+from fdarobust.terms.pretreatment import SCATTER
+
+Stretches = tuple[tuple[Any, Any], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +28,9 @@ class TermOptions:
     penalty_weight: float = 1.0
     periodic: bool | float = False
     regions: bool = False
+    scatter: str | None = None
+    smooth: Any = None
+    within: Stretches | None = None
 
     def __post_init__(self) -> None:
         _check_whole("degree", self.degree, 2, 7)
@@ -38,6 +46,20 @@ class TermOptions:
                 raise OptionError(f"{name} must be a finite number, 0 or more, not {value!r}.")
         if not self.select and self.penalty_weight not in (0, 1):
             raise OptionError("select=False lifts the penalty, so leave penalty_weight out.")
+        if self.scatter is not None:
+            require_choice("scatter", self.scatter, SCATTER)
+        if self.smooth is not None and not isinstance(self.smooth, (timedelta, np.timedelta64)):
+            number = isinstance(self.smooth, Real) and not isinstance(self.smooth, bool)
+            if not number or not 0 < self.smooth < np.inf:
+                raise OptionError(
+                    f"smooth must be a window's width in the grid's units, not {self.smooth!r}."
+                )
+        if self.within is not None:
+            object.__setattr__(self, "within", _as_stretches(self.within))
+            if self.periodic is True:
+                raise OptionError(
+                    "within= moves the ends of the grid, so give periodic= the period."
+                )
 
     @property
     def smallest_basis(self) -> int:
@@ -49,6 +71,27 @@ class TermOptions:
         for name in keywords.keys() - set(known):
             raise OptionError(f"f() has no option {name!r}. {suggest(name, known)}")
         return cls(**keywords)
+
+
+def lies_within(points: Floats, stretches: Stretches) -> Bools:
+    """Ends count, also where rounding has moved a point just past one."""
+    low, high = np.array(stretches, dtype=float).T
+    slack = 1e-7 * np.nan_to_num(np.minimum(high - low, np.ptp(points) if len(points) else 0))
+    return ((points[:, None] >= low - slack) & (points[:, None] <= high + slack)).any(axis=1)
+
+
+def _as_stretches(given: Any) -> Stretches:
+    ends = np.array(given, dtype=object)
+    if (
+        ends.ndim not in (1, 2)
+        or ends.shape[-1] != 2
+        or not ends.size
+        or any(end is None or np.ndim(end) or end != end for end in ends.flat)
+    ):
+        raise OptionError(
+            f"within must be (start, end) on the grid, or a list of such, not {given!r:.60}."
+        )
+    return tuple((low, high) for low, high in ends.reshape(-1, 2).tolist())
 
 
 def _check_whole(name: str, value: object, low: int, high: float) -> None:
@@ -87,6 +130,14 @@ def f(curves: Any, **options: Any) -> CurveWithOptions:
         period, for a grid that stops short of it, such as 24 for the hours 0 to 23.
     regions : bool, default False
         True makes the coefficient function exactly zero where the curve does not matter.
+    within : (start, end) or list of them, optional
+        Use only these stretches of the grid, ends included. Nothing outside them has any effect.
+    scatter : {"snv", "msc", "detrend"}, optional
+        Take out each curve's own level and gain: by its mean and standard deviation, by its
+        regression on the median training curve, or by the first and then a parabola.
+    smooth : float or timedelta, optional
+        The width of a Savitzky-Golay window, in the grid's units, which also takes ``deriv``. Its
+        polynomial is quadratic, or of degree ``deriv`` if that is higher. It comes last.
 
     Returns
     -------

@@ -8,8 +8,8 @@ from fdarobust.design.split import split
 ROWS = np.arange(60)
 
 
-@pytest.mark.parametrize("share", [0, 0.1, 0.7])
-@pytest.mark.parametrize("options", [""])
+@pytest.mark.parametrize("share", [0, 0.1, 0.6])
+@pytest.mark.parametrize("options", ["", ", scatter='msc', within=(1, 19)"])
 def test_a_split_is_a_model_of_the_training_rows_alone(sample, share, options):
     x = np.where(np.random.default_rng(0).random((60, 20)) < share, np.nan, sample.curves["x1"])
     data = pd.DataFrame(x).add_prefix("x_").assign(y=sample.y, w=0.5 + ROWS, id=ROWS[::-1] // 2)

@@ -1,0 +1,99 @@
+"""What spectroscopists do to curves before a regression: scatter correction and smoothing."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from fdarobust._numerics import median, thin
+from fdarobust._typing import Floats
+
+SCATTER = ("snv", "msc", "detrend")
+ROWS_FOR_REFERENCE = 2000
+
+
+def learn_reference(curves: Floats, weights: Floats) -> Floats:
+    """The typical curve, for multiplicative scatter correction: a median shape, level and gain."""
+    some = thin(len(curves), ROWS_FOR_REFERENCE)
+    curves, weights = curves[some], weights[some]
+    level, gain = median(curves.mean(axis=1), weights), median(curves.std(axis=1), weights)
+    return level + gain * _standardised(median(_standardised(curves), weights))
+
+
+def correct_scatter(curves: Floats, kind: str, grid: Floats, reference: Floats | None) -> Floats:
+    """Each row on its own. A flat row has no gain to divide by, and stays flat."""
+    if kind == "snv":
+        return _standardised(curves)
+    if kind == "detrend":
+        powers = np.polynomial.legendre.legvander(2 * (grid - grid[0]) / np.ptp(grid) - 1, 2)
+        trends, standard = np.linalg.qr(powers)[0], _standardised(curves)
+        standard -= standard @ trends @ trends.T
+        return standard
+    assert reference is not None
+    shape, centred = reference - reference.mean(), _centred(curves)
+    gain = centred @ shape / (shape @ shape or 1.0)
+    centred /= np.where(gain == 0, 1.0, gain)[:, None]
+    centred += reference.mean()
+    return centred
+
+
+def polynomial_order(deriv: int) -> int:
+    return max(2, deriv)
+
+
+def savitzky_golay(curves: Floats, grid: Floats, window: float, deriv: int) -> Floats:
+    """The value or derivative of a polynomial fitted to the points within ``window`` / 2.
+
+    Near an end the window stops moving, and it never has fewer points than the polynomial needs.
+    """
+    order, steps = polynomial_order(deriv), np.diff(grid)
+    if len(grid) <= order:
+        order = len(grid) - 1
+        if order < deriv:
+            return np.zeros_like(curves)
+    step = steps.mean() if len(steps) else window
+    width = max(2 * int(window / step / 2 + 1e-6) + 1, order + 1 + order % 2)
+    if len(curves) and width <= len(grid) and np.abs(steps - step).max(initial=0) <= 1e-9 * step:
+        from scipy.signal import savgol_filter
+
+        return savgol_filter(curves, width, order, deriv, step, axis=1)
+    return curves @ _local_polynomials(grid, window, order, deriv).T
+
+
+def _local_polynomials(grid: Floats, window: float, order: int, deriv: int) -> sparse.csr_array:
+    """The filter for an uneven grid, which SciPy's does not take."""
+    half, count = window / 2 * (1 + 1e-6), len(grid)
+    first, stop = grid.searchsorted(grid - half), grid.searchsorted(grid + half, side="right")
+    whole = np.flatnonzero((grid - window / 2 >= grid[0]) & (grid + window / 2 <= grid[-1]))
+    if len(whole):
+        nearest = np.arange(count).clip(whole[0], whole[-1])
+        first, stop = first[nearest], stop[nearest]
+        first[: whole[0]], stop[whole[-1] + 1 :] = 0, count
+    fewest = min(order + 1 + order % 2, count)
+    lowest = (np.arange(count) - fewest // 2).clip(0, count - fewest)
+    short = stop - first < fewest
+    first, stop = np.where(short, lowest, first), np.where(short, lowest + fewest, stop)
+    columns = first[:, None] + np.arange((stop - first).max())
+    inside = columns < stop[:, None]
+    distances = (grid[columns.clip(max=count - 1)] - grid[:, None]) * inside
+    span = np.abs(distances).max(axis=1, keepdims=True)
+    span[span == 0] = 1
+    powers = (distances / span)[:, :, None] ** np.arange(order + 1) * inside[:, :, None]
+    stencil = np.linalg.pinv(powers)[:, deriv] * math.factorial(deriv) / span**deriv
+    starts = np.r_[0, np.cumsum(stop - first)]
+    return sparse.csr_array((stencil[inside], columns[inside], starts), (count, count))
+
+
+def _centred(curves: Floats) -> Floats:
+    centred = curves - curves[..., :1]  # so that a flat row is exactly zero
+    centred -= centred.mean(axis=-1, keepdims=True)
+    return centred
+
+
+def _standardised(curves: Floats) -> Floats:
+    centred = _centred(curves)
+    sd = np.sqrt(np.vecdot(centred, centred) / centred.shape[-1])[..., None]
+    centred /= np.where(sd == 0, 1.0, sd)
+    return centred
