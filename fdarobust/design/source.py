@@ -95,7 +95,7 @@ class Source:
         """How to read new data."""
         unlearnt = self.expression.column is None and self.transform is None  # in an older file
         grid = None if unlearnt and not self.overridden else self.positions
-        return CurveRequest(self.expression, grid, self.transform)
+        return CurveRequest(self.expression, grid, self.transform, already_sorted=unlearnt)
 
     def on_grid(self, curves: Curves, get_model: Callable[[], CurveModel]) -> Placed:
         """From cropped curves, a new, complete matrix on ``grid``, and what was filled in."""

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from fdarobust._typing import Ints
-from fdarobust.data.columns import as_numbers
+from fdarobust._typing import Floats, Ints
+from fdarobust.data.columns import MANY_LEVELS, as_numbers
 from fdarobust.exceptions import DataError
 
 
@@ -20,26 +20,35 @@ from fdarobust.exceptions import DataError
 class Reading:
     """``kind`` is number, whole, boolean, text, category or, for dates and the like, other.
 
-    ``levels`` are those of a text or a category, in order if they are ``ordered``.
+    ``levels`` are its distinct values, in order if they are ``ordered``. ``typical`` is a number's
+    mean and standard deviation, roughly.
     """
 
     kind: str
     levels: tuple[Any, ...] = ()
     ordered: bool = False
+    typical: Floats | None = None
 
     @classmethod
     def of(cls, column: pd.Series, as_levels: bool) -> Reading:
-        """Levels are kept only if the model shows them anyway, or their order can matter."""
+        """Distinct values could name rows, so many are kept only if the model shows them anyway."""
+        if column.dtype.kind in "mM":
+            return cls("other")
         if isinstance(column.dtype, pd.CategoricalDtype):
-            kept = column.cat.categories if as_levels or column.cat.ordered else ()
-            return cls("category", tuple(map(plain_level, kept)), bool(column.cat.ordered))
-        kinds = {"f": "number", "i": "whole", "b": "boolean", "O": "text"}
-        kind = kinds.get(column.dtype.kind, "other")
-        return cls(kind, tuple(sorted(column.unique())) if as_levels and kind == "text" else ())
+            kind, seen, ordered = "category", column.cat.categories, bool(column.cat.ordered)
+        else:
+            kind = {"f": "number", "i": "whole", "b": "boolean"}.get(column.dtype.kind, "text")
+            seen, ordered = np.sort(column.unique()), False
+        few = len(seen) <= min(MANY_LEVELS, len(column) / 2)
+        kept = few or ordered or (as_levels and kind in ("text", "category"))
+        typical = None
+        if kind in ("number", "whole") and (sd := float(column.to_numpy().std())) > 0:
+            digits = 1 - int(np.floor(np.log10(sd)))
+            typical = np.array([round(float(column.to_numpy().mean()), digits), round(sd, digits)])
+        return cls(kind, tuple(map(plain_level, seen)) if kept else (), ordered, typical)
 
     def read(self, column: pd.Series, name: str) -> pd.Series:
         """A column without missing values, in the type that it had at the fit."""
-        column = column.reset_index(drop=True) if self.kind == "other" else column
         if self.kind in ("text", "category"):
             return self._as_levels(column, name)
         if self.kind == "other":
@@ -70,9 +79,9 @@ class Reading:
 def _as_it_comes(column: pd.Series, name: str) -> pd.Series:
     kind = infer_dtype(column)
     if kind == "boolean":
-        return column.astype(bool)
+        return pd.Series(column.to_numpy(bool))
     numeric = kind in ("floating", "integer", "mixed-integer-float", "decimal")
-    return pd.Series(as_numbers(column, name)) if numeric else column
+    return pd.Series(as_numbers(column, name)) if numeric else column.reset_index(drop=True)
 
 
 def level_positions(values: Any, levels: Sequence[Any], label: str) -> Ints:

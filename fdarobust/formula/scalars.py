@@ -54,7 +54,7 @@ class ColumnRun:
 
 @dataclass(frozen=True)
 class Coding:
-    """How variables become the columns ``names``. ``readings`` has an entry per variable."""
+    """How variables become the columns ``names``. ``readings`` are by each variable's alias."""
 
     names: tuple[str, ...]
     factors: tuple[FactorCoding, ...]
@@ -73,7 +73,10 @@ class Coding:
     def matrix(self, rows: pd.DataFrame, scope: Mapping[str, Any]) -> Floats:
         if not self.factors or len(rows) == 0:
             return np.ones((len(rows), len(self.names)))
-        columns = {name: each.read(rows[name], name) for name, each in self.readings.items()}
+        names = {alias: name for each in self.expressions for alias, name in each.variables.items()}
+        columns = {
+            name: self.readings[alias].read(rows[name], name) for alias, name in names.items()
+        }
         data = _by_alias(columns, len(rows))
         values = {each.expression.label: each.evaluate(data, scope) for each in self.factors}
         parts = []
@@ -170,7 +173,7 @@ def _read_afresh(
         shown = name in bare or any(
             re.match(rf"C\({alias_of(name)}[,)]", e.code) for e in expressions
         )
-        readings[name] = Reading.of(column, shown)
+        readings[alias_of(name)] = Reading.of(column, shown)
     return columns, readings
 
 

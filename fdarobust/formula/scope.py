@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from fdarobust.data.containers import is_scikit_fda
 from fdarobust.exceptions import ModelFileError
 from fdarobust.formula.expressions import ONES, PATSY_NAMES, Expression, alias_of, parse
 
@@ -43,36 +44,51 @@ def _unpickle(others: dict[str, Any], modules: dict[str, str]) -> Scope:
     return Scope(others | {name: importlib.import_module(path) for name, path in modules.items()})
 
 
-def describe_scope(scope: Mapping[str, Any], expressions: list[Expression]) -> dict[str, Any]:
-    """Each name as a kind and plain data. A formula that could not be loaded is refused now."""
+@dataclass(frozen=True)
+class StoredName:
+    """A "known" name of NumPy or patsy, a "constant", or what a "function" gave on a probe."""
+
+    kind: str
+    value: Any
+
+
+def describe_scope(
+    scope: Mapping[str, Any], expressions: list[Expression], probe: Callable[[str], Any]
+) -> dict[str, StoredName]:
+    """A formula that could not be loaded is refused before any of it is probed."""
     _require_safe(expressions, scope)
     known = {id(value): name for name, value in _KNOWN.items()}
-    described: dict[str, Any] = {}
+    described = {}
     for name, value in scope.items():
         if id(value) in known:
-            described[name] = "known", known[id(value)]
-        elif isinstance(value, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray)):
-            described[name] = "constant", value.tolist()
+            described[name] = StoredName("known", known[id(value)])
+        elif callable(value) and not is_scikit_fda(value):
+            described[name] = StoredName("function", probe(name))
         else:
-            described[name] = ("function", None) if callable(value) else ("constant", value)
+            described[name] = StoredName("constant", value)
     return described
 
 
 def restore_scope(
-    described: Mapping[str, Any], expressions: list[Expression], functions: Mapping[str, Any]
+    described: Mapping[str, StoredName], expressions: list[Expression], functions: Mapping[str, Any]
 ) -> Scope:
     scope = Scope()
-    for name, (kind, value) in described.items():
-        if kind == "function" and name not in functions:
+    for name, stored in described.items():
+        if stored.kind != "function":
+            scope[name] = _KNOWN[stored.value] if stored.kind == "known" else stored.value
+        elif callable(functions.get(name)):
+            scope[name] = functions[name]
+        else:
             raise ModelFileError(
                 f"The formula uses your function {name!r}, and a model file holds no code. "
                 f"Pass it: load(path, functions={{{name!r}: {name}}})."
             )
-        scope[name] = (
-            _KNOWN[value] if kind == "known" else functions[name] if kind == "function" else value
-        )
     _require_safe(expressions, scope)
     return scope
+
+
+def is_safe(expression: Expression, scope: Mapping[str, Any]) -> bool:
+    return _unsafe_part(expression, scope) is None
 
 
 def _require_safe(expressions: list[Expression], scope: Mapping[str, Any]) -> None:

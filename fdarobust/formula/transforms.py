@@ -118,11 +118,15 @@ Variables = dict[str, Curves | AsGiven]
 
 @dataclass(frozen=True)
 class CurveRequest:
-    """A curve variable to be read. ``grid`` is its ``grid=`` or, later, its fitted positions."""
+    """A curve variable to be read. ``grid`` is its ``grid=`` or, later, its fitted positions.
+
+    Constants are put in the order of the curves unless they are ``already_sorted``.
+    """
 
     expression: Expression
     grid: Any
     transform: Transform | None = None
+    already_sorted: bool = False
 
     def read(self, given: Mapping[str, Any]) -> tuple[CurveRequest, Variables]:
         """The expression's variables, and this request with what it has learnt of them."""
@@ -161,7 +165,8 @@ class CurveRequest:
         }
         lead = min(operands.values(), key=lambda each: each.form != "frame", default=None)
         used = {n.id for n in ast.walk(parse(self.expression.code)) if isinstance(n, ast.Name)}
-        constants = {k: _conform(scope[k], lead, k) for k in used & scope.keys() if lead}
+        unsorted = () if self.already_sorted else used & scope.keys()
+        constants = {k: _conform(scope[k], lead, k) for k in unsorted if lead}
         aliases = {alias: shown[name] for alias, name in self.expression.variables.items()}
         with explained(f"f({label})"):
             value, learnt = stateful.run(

@@ -1,106 +1,68 @@
-"""The model file: a zip of NumPy arrays, one of which is a JSON description of the rest."""
+"""Saving a fit, and opening a file of any version."""
 
 from __future__ import annotations
 
-import dataclasses
-import json
 import os
-import shutil
-import uuid
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fdarobust.data import completion, grids
-from fdarobust.design import layout, source
-from fdarobust.exceptions import ModelFileError
-from fdarobust.fitting import problem
-from fdarobust.formula import expressions, readings, scalars, stateful, transforms
-from fdarobust.formula.scope import describe_scope, restore_scope
-from fdarobust.inference import bands, conformal, novelty
-from fdarobust.lasso import path as lasso_path
-from fdarobust.lasso import search as tuning
-from fdarobust.mixed import ridge
-from fdarobust.record import fits as record
-from fdarobust.robust import screen
-from fdarobust.terms import basis, inputs, linear, modes, options
+from fdarobust._resources import one_blas_thread
+from fdarobust.design.layout import Layout
+from fdarobust.exceptions import FdaRobustWarning, ModelFileError
+from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
+from fdarobust.record.fits import LiveFit, SavedFit, snapshot
+from fdarobust.storage import archive, probes, records, schema
+from fdarobust.storage.schema import VERSION
+from fdarobust.storage.version1.migration import migrate
 
 FORMAT = "fdarobust model"
-VERSION = 1
-# The only classes that a file can build. Their names and fields are the format: a change to
-# either needs a new VERSION, a migration in `read` and a fixture in the tests.
-RECORDS = {
-    kind.__name__: kind
-    for kind in (
-        *(
-            record.SavedFit,
-            record.Outcome,
-            record.Assessment,
-            layout.Layout,
-            expressions.Expression,
-        ),
-        *(
-            scalars.Coding,
-            scalars.FactorCoding,
-            scalars.ColumnRun,
-            source.Source,
-            linear.LinearTerm,
-        ),
-        *(inputs.CurveInput, modes.Modes, options.TermOptions),
-        *(basis.Basis, completion.CurveModel, problem.Units, problem.Coefficients, tuning.Search),
-        *(lasso_path.Path, bands.Uncertainty, conformal.Calibration, ridge.Covariance),
-        *(transforms.Transform, transforms.Operand, grids.Grid),
-        *(novelty.Fence, screen.Screen, readings.Reading, stateful.Learnt),
-    )
-}
 
 
-def write(fit: record.LiveFit | record.SavedFit, path: str | os.PathLike[str]) -> None:
-    scope = describe_scope(fit.layout.scope, fit.layout.expressions)
-    saved = record.snapshot(fit)
-    sources = {name: dataclasses.replace(s, model=None) for name, s in saved.layout.sources.items()}
-    saved = dataclasses.replace(
-        saved, layout=dataclasses.replace(saved.layout, scope=scope, sources=sources)
-    )
-    arrays: dict[str, Any] = {}
-    header = json.dumps({"format": FORMAT, "version": VERSION, "model": _encode(saved, arrays)})
+def write(fit: LiveFit | SavedFit, path: str | os.PathLike[str]) -> None:
+    layout = _storable(fit.layout)
+    scope = describe_scope(layout.scope, layout.expressions, lambda f: probes.probe(layout, f))
+    document = records.describe(replace(snapshot(fit), layout=replace(layout, scope=scope)))
+    try:  # what could not be opened is not written
+        with warnings.catch_warnings(action="ignore", category=FdaRobustWarning):
+            _open(document, layout.scope)
+    except (ValueError, TypeError) as error:
+        raise ModelFileError(f"The model cannot be saved, as it would not load: {error}") from error
+    archive.write({"format": FORMAT, "version": VERSION, "model": document}, path)
 
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"Cannot save to {path}: its folder does not exist. Create it first."
+
+def _storable(layout: Layout) -> Layout:
+    for label in layout.batch_dependent:
+        raise ModelFileError(
+            f"The term {label} depends on which rows come together, so the saved model could not "
+            "predict. Use center() or standardize(), or compute the column beforehand."
         )
-    try:
-        with draft.open("xb") as file:
-            np.savez_compressed(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    response = layout.response_expression
+    if response is None or is_safe(response, layout.scope):
+        return layout
+    # Predictions do not need it.
+    return replace(layout, response_expression=None, response_coding=None)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> record.SavedFit:
+def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> SavedFit:
     with Path(path).open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                header = json.loads(arrays["header"].tobytes())
-                if header["format"] != FORMAT:
-                    raise ValueError("another format")
-                if header["version"] > VERSION:
-                    raise ModelFileError(
-                        f"{path} has format version {header['version']}, which is newer than this "
-                        f"fdarobust reads ({VERSION}). Upgrade fdarobust."
-                    )
-                saved = _decode(header["model"], arrays)
-            scope = restore_scope(saved.layout.scope, saved.layout.expressions, functions)
-            return dataclasses.replace(saved, layout=dataclasses.replace(saved.layout, scope=scope))
-        except ModelFileError:
+            header, arrays = archive.read(file)
+            if header["format"] != FORMAT:
+                raise ValueError("another format")
+            if header["version"] > VERSION:
+                raise ModelFileError(
+                    f"{path} has format version {header['version']}, which is newer than this "
+                    f"fdarobust reads ({VERSION}). Upgrade fdarobust."
+                )
+            document = header["model"]
+            if header["version"] == 1:
+                with one_blas_thread():  # as when its modes were computed
+                    document = migrate(document, arrays)
+            return _open(document, functions)
+        except (ModelFileError, Warning):
             raise
         except Exception as error:  # zipfile, zlib, json and NumPy each fail in their own way
             raise ModelFileError(
@@ -109,40 +71,10 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> record.S
             ) from error
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.dtype == object):
-        value = value.tolist()
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if isinstance(value, np.ndarray):
-        arrays[name := f"a{len(arrays)}"] = value
-        return {"array": name}
-    if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
-    if isinstance(value, (tuple, range)):
-        return {"tuple": _encode(list(value), arrays)}
-    if isinstance(value, dict):
-        return {"dict": _encode([list(item) for item in value.items()], arrays)}
-    if type(value) in RECORDS.values():
-        fields = {
-            f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
-        }
-        return {"record": type(value).__name__, "fields": fields}
-    raise ModelFileError(
-        f"The formula relies on a {type(value).__name__}, which a model file cannot hold. "
-        "Use numbers, text, lists or arrays in it, or compute the column beforehand."
-    )
-
-
-def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "array" in value:
-        return arrays[value["array"]]
-    if "tuple" in value:
-        return tuple(_decode(value["tuple"], arrays))
-    if "dict" in value:
-        return dict(_decode(value["dict"], arrays))
-    return RECORDS[value["record"]](**{k: _decode(v, arrays) for k, v in value["fields"].items()})
+def _open(document: dict[str, Any], functions: Mapping[str, Any]) -> SavedFit:
+    schema.check(document)
+    fit, expressions = records.restore(document)
+    names = fit.layout.scope
+    layout = replace(fit.layout, scope=restore_scope(names, expressions, functions))
+    probes.require_same(layout, {k: v.value for k, v in names.items() if v.kind == "function"})
+    return replace(fit, layout=layout)

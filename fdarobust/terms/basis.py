@@ -59,6 +59,7 @@ class Basis:
 
 @lru_cache(maxsize=64)
 def _diagonalise(basis: Basis) -> tuple[Floats, Floats]:
+    """Model files of version 1 rely on this arithmetic to the last bit."""
     nodes, weights = np.polynomial.legendre.leggauss(basis.degree + 1)
     half = basis.breaks[1] / 2
     points = (basis.breaks[:-1, None] + half * (nodes + 1)).ravel()
