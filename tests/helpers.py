@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 from scipy.integrate import simpson, trapezoid
 from scipy.interpolate import BSpline
 
@@ -69,3 +70,16 @@ class Reference:
         if same_objective:
             np.testing.assert_allclose(results.objective, optimum, rtol=1e-6, atol=1e-7)
         assert results.selected == kept
+
+
+NM = np.arange(1000.0, 1600.0, 10.0)
+
+
+def spectra(grid=NM, n=41, seed=0):
+    """Three bands on a baseline, and a response that depends on two of them."""
+    rng = np.random.default_rng(seed)
+    amounts = rng.random((n, 3))
+    bands = np.exp(-(((grid - np.array([[1100], [1300], [1480]])) / 60) ** 2))
+    y = pd.Series(amounts @ [10, 0, 3] + 0.1 * rng.normal(size=n))
+    values = 1 + amounts @ bands + 0.002 * rng.normal(size=(n, len(grid)))
+    return pd.DataFrame(values, columns=grid), y

@@ -1,6 +1,10 @@
+import calendar
+
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
+from helpers import FIXED, NM, assert_same_fit, spectra
 from skfda import FDataGrid
 from skfda.preprocessing.smoothing import BasisSmoother
 from skfda.representation.basis import BSplineBasis
@@ -10,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fdarobust as fr
+from fdarobust.exceptions import DataError
 
 pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
 
@@ -52,3 +57,45 @@ def test_in_pipelines(sample):
     search.fit(FDataGrid(x, sample.grid), sample.y)
     assert search.best_params_ == {"functionalregressor__deriv": 0}
     assert search.best_score_ > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_a_table_after_an_array():
+    x, y = spectra()
+    regressor = fr.FunctionalRegressor(**FIXED).fit(x.to_numpy(), y)
+    for table in (x, x.add_prefix("nir_")):
+        np.testing.assert_allclose(regressor.predict(table), regressor.results_.fittedvalues)
+
+
+@pytest.mark.parametrize(
+    "labels", [NM[:12], [f"t{k}" for k in range(12)], calendar.month_abbr[1:]], ids=type
+)
+@pytest.mark.parametrize("curves", [None, {"a": 8, "b": 3}])
+def test_columns_go_by_their_labels(labels, curves):
+    x, y = spectra(NM[::5])
+    x = x.set_axis(labels, axis=1)
+    regressor = fr.FunctionalRegressor(curves=curves, **FIXED).fit(x, y)
+    for table in (x.iloc[:, ::-1], xarray.DataArray(x.iloc[:, ::-1])):
+        np.testing.assert_allclose(regressor.predict(table), regressor.results_.fittedvalues)
+
+
+def test_row_labels_must_not_contradict_positions():
+    x, y = spectra()
+    regressor = fr.FunctionalRegressor(**FIXED).fit(x, y.set_axis(y.index + 100))
+    named = FDataGrid(x.to_numpy(), NM, sample_names=list(y.index.map(str)))
+    for use in (
+        lambda: regressor.score(x, y[::-1]),
+        lambda: regressor.fit(x, y[::-1]),
+        lambda: regressor.fit(named, y[::-1]),
+        lambda: regressor.fit(x, y, sample_weight=y[::-1].abs()),
+    ):
+        with pytest.raises(DataError, match="same row labels in different places"):
+            use()
+
+
+def test_pre_treatments_and_relative_weights_reach_the_model():
+    x, y = spectra()
+    options, weights = {"scatter": "snv", "smooth": 40, "within": (1050, 1500)}, 1 + y.index % 3
+    regressor = fr.FunctionalRegressor(weight_type="relative", **options, **FIXED)
+    expected = fr.FunctionalLinearModel(y, fr.f(x, **options), weights=weights / 7).fit(**FIXED)
+    assert_same_fit(regressor.fit(x, y, sample_weight=1000 * weights).results_, expected)

@@ -16,6 +16,12 @@ MOST_COMPONENTS = 30
 MOST_TESTED = 40
 DOUBTS = (0.0, 1e-3, 0.03, 0.2, 0.6, 1.0)
 WILD_BEYOND = 3.0
+MOST_PASSES = 40
+# A pass that lowers the deviance by less than this for each curve is the last.
+ENOUGH = 0.01
+# A regression on a quarter as many components as curves errs this much more on new curves than on
+# those it was learnt from: the root of (n + n / 4) / (n - n / 4).
+OPTIMISM = 1.29
 
 
 @dataclass(frozen=True)
@@ -33,35 +39,53 @@ class CurveModel:
 
     def complete(self, steps: Floats, values: Floats) -> Floats:
         """The whole curve, from ``values`` at ascending, possibly fractional, grid ``steps``."""
-        low = np.minimum(steps.astype(int), len(self.mean) - 2)
-        share = steps - low
-        loadings, mean, noise = (
-            each[..., low] * (1 - share) + each[..., low + 1] * share
-            for each in (self.loadings, self.mean, self.noise)
-        )
-        centred = values - mean
+        return self.mean + self._predict(steps, values[None] - _at(self.mean, steps))[0][0]
 
+    def errors(self, steps: Floats, values: Floats, count: int, seed: int = 0) -> Floats:
+        """Draws (count, m) of what the true curve differs by from the one that `complete` gives.
+
+        They are the errors made on curves drawn from the model, which must have a ``reach``. They
+        grow for a curve that is rougher than the model's where it was observed.
+        """
+        from scipy.signal import lfilter
+
+        rng, link = np.random.default_rng(seed), np.exp(-1 / self.reach)
+        shocks = rng.standard_normal((count, len(self.mean)))
+        shocks[:, 1:] *= np.sqrt(1 - link**2)
+        curves = rng.standard_normal((count, len(self.loadings))) @ self.loadings
+        curves += self.noise * lfilter([1.0], [1.0, -link], shocks)
+        given = np.vstack([_at(curves, steps), values - _at(self.mean, steps)])
+        predicted, distances = self._predict(steps, given)
+        return OPTIMISM * np.sqrt(max(distances[-1] / len(steps), 1)) * (curves - predicted[:-1])
+
+    def _predict(self, steps: Floats, centred: Floats) -> tuple[Floats, Floats]:
+        """For rows of values less the mean: the same on the whole grid, and squared distances."""
+        loadings, noise, rank = (
+            _at(self.loadings, steps),
+            _at(self.noise, steps),
+            len(self.loadings),
+        )
         known = np.vstack([loadings, centred]) / noise
         if self.reach:
             link = np.exp(-np.diff(steps) / self.reach)
             known[:, 1:] = (known[:, 1:] - link * known[:, :-1]) / np.sqrt(1 - link**2)
-        white, target = known[:-1], known[-1]
-        scores = np.linalg.solve(white @ white.T + np.eye(len(white)), white @ target)
-        curve = self.mean + scores @ self.loadings
+        white, targets = known[:rank], known[rank:]
+        scores = np.linalg.solve(white @ white.T + np.eye(rank), white @ targets.T).T
+        curves = scores @ self.loadings
         if self.reach:
-            curve += self.noise * self._bridge(steps, (centred - scores @ loadings) / noise)
-        return curve
+            curves += self.noise * self._bridge(steps, (centred - scores @ loadings) / noise)
+        left = targets - scores @ white
+        return curves, np.vecdot(left, left) + np.vecdot(scores, scores)
 
-    def _bridge(self, steps: Floats, remainder: Floats) -> Floats:
+    def _bridge(self, steps: Floats, remainders: Floats) -> Floats:
         """The remainder's conditional mean, which depends on the two nearest known points."""
         grid = np.arange(len(self.mean))
-        steps, remainder = np.r_[-np.inf, steps, np.inf], np.r_[0, remainder, 0]
+        steps = np.concatenate([[-np.inf], steps, [np.inf]])
         after = np.searchsorted(steps, grid, side="right")
         left = np.exp((steps[after - 1] - grid) / self.reach)
         right = np.exp((grid - steps[after]) / self.reach)
-        pulls = (
-            left * (1 - right**2) * remainder[after - 1] + right * (1 - left**2) * remainder[after]
-        )
+        before, later = (remainders.take(k, axis=1, mode="clip") for k in (after - 2, after - 1))
+        pulls = left * (1 - right**2) * before + right * (1 - left**2) * later
         return pulls / (1 - (left * right) ** 2)
 
     def fill(self, values: Floats) -> None:
@@ -70,6 +94,13 @@ class CurveModel:
             gaps = np.isnan(values[row])
             curve = self.complete(np.flatnonzero(~gaps).astype(float), values[row, ~gaps])
             values[row, gaps] = curve[gaps]
+
+
+def _at(values: Floats, steps: Floats) -> Floats:
+    """Interpolated along the last axis."""
+    low = np.minimum(steps.astype(int), values.shape[-1] - 2)
+    share = steps - low
+    return values[..., low] * (1 - share) + values[..., low + 1] * share
 
 
 def learn_from_gaps(values: Floats) -> CurveModel:
@@ -187,34 +218,40 @@ def learn_from_traces(traces: list[Trace], grid: Floats) -> CurveModel:
 
 
 def _mixed_model(modes: Floats, values: Floats, owner: Ints) -> tuple[float, Floats, Floats, float]:
-    """EM for normal spline coefficients: AIC, their mean, a root of their covariance, the noise."""
+    """Normal spline coefficients: AIC, their mean, a root of their covariance, and the noise.
+
+    Each pass scales the covariance by what the curves' scores hold over what they could hold (the
+    update of Fellner and Schall), which takes a tenth of the passes that EM needs.
+    """
     size, cuts = modes.shape[1], np.flatnonzero(np.diff(owner)) + 1
     grams = np.array([part.T @ part for part in np.split(modes, cuts)])
     moments = np.add.reduceat(modes * values[:, None], np.r_[0, cuts])
-    mean = np.linalg.solve(grams.sum(axis=0) + 1e-6 * np.eye(size), moments.sum(axis=0))
+    total, count = grams.sum(axis=0) + 1e-6 * np.eye(size), len(grams)
+    mean = np.linalg.solve(total, moments.sum(axis=0))
     root, variance = np.diag(1 / (1.0 + np.arange(size))), 0.1
-    deviance = np.inf
-    for _ in range(200):
-        precision = np.eye(size) + root.T @ grams @ root / variance
-        spread = root @ np.linalg.inv(precision) @ root.T
-        pull = (moments - grams @ mean) / variance
-        shifts = np.einsum("nij,nj->ni", spread, pull)
-        about_mean = values - modes @ mean
-        previous, deviance = (
-            deviance,
-            (
-                len(values) * np.log(variance)
-                + np.linalg.slogdet(precision)[1].sum()
-                + about_mean @ about_mean / variance
-                - np.sum(shifts * pull)
-            ),
-        )
-        if previous - deviance < 1e-3 * len(grams):
+    best = np.inf, mean, root, variance
+    for _ in range(MOST_PASSES):
+        rank, reach = root.shape[1], grams @ root
+        precision = np.eye(rank) + root.T @ reach / variance
+        spread = np.linalg.inv(precision)
+        pull = (moments - grams @ mean) @ root / variance
+        scores, about_mean = np.einsum("nij,nj->ni", spread, pull), values - modes @ mean
+        deviance = len(values) * np.log(variance) + np.linalg.slogdet(precision)[1].sum()
+        deviance += about_mean @ about_mean / variance - np.sum(scores * pull)
+        gain = best[0] - deviance
+        best = (deviance, mean, root, variance) if gain > 0 else best
+        if gain < ENOUGH * count:
             break
-        errors = about_mean - np.einsum("ij,ij->i", modes, shifts[owner])
-        variance = max((errors @ errors + np.sum(spread * grams)) / len(values), 1e-8)
-        mean = mean + shifts.mean(axis=0)
-        eigenvalues, axes = np.linalg.eigh(np.cov(shifts.T, bias=True) + spread.mean(axis=0))
-        root = axes * np.sqrt(np.maximum(eigenvalues, 0))
+        errors = about_mean - np.einsum("ij,ij->i", modes, (scores @ root.T)[owner])
+        explained = np.tensordot(reach @ spread, reach, ([0, 2], [0, 2])) / variance
+        mean = mean + np.linalg.solve(total - explained, modes.T @ errors)
+        held, axes = np.linalg.eigh(np.eye(rank) - spread.mean(axis=0))
+        variance = max(errors @ errors / max(len(values) - count * held.sum(), 1), 1e-8)
+        used = held >= min(1e-3, held[-1])  # the others have no variance to speak of
+        axes, scores = axes[:, used], scores - scores.mean(axis=0)
+        ratios = scores @ axes / np.sqrt(count * np.maximum(held[used], 1e-12))
+        growth, turn = np.linalg.eigh(ratios.T @ ratios)
+        root = root @ axes @ turn * np.sqrt(growth.clip(0.1, 10))
+    deviance, mean, root, variance = best
     # Few directions have any variance, so the count is that of a covariance of low rank.
     return deviance + 2 * size * (1 + min(size / 2, 5)), mean, root, float(np.sqrt(variance))

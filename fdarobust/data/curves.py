@@ -24,6 +24,8 @@ from fdarobust.data.labels import Axis, separator_hint, show_axis
 from fdarobust.data.pairing import find_labels
 from fdarobust.exceptions import DataError
 
+SMALL_TABLE = 500_000
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -88,10 +90,12 @@ class SharedGrid:
         self, columns: Ints, points: Floats, span: tuple[float, float] | None = None
     ) -> SharedGrid:
         """Only ``columns``, which lie at ``points``."""
-        same = _is_all(columns, self.values.shape[1])
-        values = self.values if same else self.values.take(columns, axis=1)
-        labels = pd.Index(points)
-        return replace(self, values=values, labels=labels, span=span, own=self.own or not same)
+        located = replace(self, labels=pd.Index(points), span=span)
+        steps = np.diff(columns)
+        if len(steps) and abs(steps[0]) == 1 and (steps == steps[0]).all():  # no need of a copy
+            run = self.values[:, columns.min() : columns.max() + 1]
+            return replace(located, values=run[:, :: steps[0]])
+        return replace(located, values=self.values.take(columns, axis=1), own=True)
 
     def copy_values(self) -> Floats:
         """So that neither side can change the other's data."""
@@ -185,7 +189,10 @@ def make_trace(times: Floats, values: Floats, axis: Axis, name: str) -> Trace:
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> SharedGrid:
-    if all(dtype.kind in "fiub" for dtype in set(frame.dtypes.tolist())):
+    # Asking a wide table for its types takes as long as converting it.
+    if frame.size <= SMALL_TABLE and (values := frame.to_numpy()).dtype.kind in "fiub":
+        values = values.astype(float, copy=False)
+    elif all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
         values = frame.to_numpy(dtype=float, na_value=np.nan)
     else:
         if hint := separator_hint(frame.columns):

@@ -140,7 +140,11 @@ class Grid:
                 )
             order = np.argsort(self.positions)
             return self.positions[order], order
-        if not self._is_like(labels):
+        if (
+            curves.index is not None
+            and len(curves) >= len(self.points)
+            and not self._is_like(labels)
+        ):
             self.refuse_transposed(name, curves.index)
         points, axis = read_axis(labels, name)
         self._require_axis(axis, name)
@@ -235,6 +239,8 @@ def read_grid(grid: Any, name: str) -> tuple[Floats, Axis]:
 def order_columns(points: Floats, axis: Axis, name: str, labels: pd.Index | None) -> Ints:
     """The order that sorts columns, unless they are ranges that sorting would interleave."""
     steps = np.diff(points)
+    if (steps > 0).all() and np.isfinite(points).all():
+        return np.arange(len(points))
     back = steps <= 0 if np.median(np.sign(steps)) >= 0 else steps >= 0
     if back.any():
         runs = np.split(points, np.flatnonzero(back) + 1)

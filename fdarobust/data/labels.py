@@ -55,7 +55,8 @@ def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
     """The position of each label, in the order given."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "fiu":
         return labels.astype(float), "number"
-    index = pd.Index(labels.infer_objects() if isinstance(labels, pd.Series) else labels)
+    index = labels.infer_objects() if isinstance(labels, pd.Series) else labels
+    index = index if isinstance(index, pd.Index) else pd.Index(index)
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(list(index))
     if isinstance(index, pd.MultiIndex):
@@ -73,6 +74,9 @@ def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
         return _read_dates(index)
     if kind in ("timedelta64", "timedelta"):
         return _hours(index), "hours"
+    if index.is_unique:
+        points, axis = _read_text(tuple(map(str, index.tolist())), name)
+        return points.copy(), axis
     codes, distinct = pd.factorize(index)
     points, axis = _read_text(tuple(map(str, distinct.tolist())), name)
     return points[codes], axis

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from fdarobust.data.columns import as_series
 from fdarobust.data.containers import UNLABELLED, as_pandas, is_scikit_fda, row_labels, unlabelled
@@ -21,6 +22,7 @@ from fdarobust.exceptions import DataError, FormulaError, suggest
 # Fewer numbered columns than this (x1, x2, x3) are taken by ``y ~ .`` as scalars.
 FEWEST_POINTS = 6
 UNNAMED_CURVE = "curve"
+FEW_ROWS = 300
 
 
 class Table:
@@ -94,8 +96,7 @@ class Table:
     def _family(self, name: str) -> Any:
         places = self.families[name]
         if isinstance(self.data, pd.DataFrame):
-            adjacent = places[-1] - places[0] == len(places) - 1  # a slice copies nothing
-            return self.data.iloc[:, slice(places[0], places[-1] + 1) if adjacent else list(places)]
+            return _columns_at(self.data, places)
         given = {self.labels[k]: as_pandas(self._column(k)) for k in places}
         columns = {label: as_series(column, label) for label, column in given.items()}
         index, rows = align({k: (len(x), row_labels(given[k])) for k, x in columns.items()})
@@ -133,6 +134,21 @@ class Table:
         return [
             (name, curve) for name, curve in dict.fromkeys(found) if not (curve and name in curves)
         ]
+
+
+def _columns_at(frame: pd.DataFrame, places: tuple[int, ...]) -> pd.DataFrame:
+    adjacent = places[-1] - places[0] == len(places) - 1  # a slice copies nothing
+    chosen = slice(places[0], places[-1] + 1) if adjacent else list(places)
+    # A file's columns are stored apart, and converting them all is quicker than choosing some.
+    if len(frame) <= FEW_ROWS and 4 * len(places) > frame.shape[1]:
+        values = frame.to_numpy()[:, chosen]
+        if infer_dtype(values.ravel(), skipna=False) in (
+            "floating",
+            "integer",
+            "mixed-integer-float",
+        ):
+            return pd.DataFrame(values, frame.index, frame.columns[chosen], float, copy=False)
+    return frame.iloc[:, chosen]
 
 
 @lru_cache(REMEMBERED)

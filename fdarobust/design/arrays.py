@@ -63,7 +63,7 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
         name for source in layout.sources.values() for name in source.expression.variables.values()
     ]
     if isinstance(data, pd.Series) and _is_one_row(data):
-        data = pd.DataFrame([data.tolist()], index=[data.name], columns=data.index).infer_objects()
+        data = pd.DataFrame(data.to_numpy()[None], [data.name], data.index).infer_objects()
     if not needed:
         if layout.exog is None or (exog is None and isinstance(data, (pd.DataFrame, Mapping))):
             return data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -107,7 +108,7 @@ def _gather(
         [CurveRequest(each[0].source, _shared_grid(each)) for each in factors.values()],
         formula.scope,
         formula.borrowed | roles,
-        counted=lambda scalars: read_weights(scalars) > 0,
+        counted=None if options.weights is None else lambda scalars: read_weights(scalars) > 0,
     )
     sources, curves = {}, {}
     for name, request in rows.requests.items():
@@ -175,9 +176,9 @@ def _inputs(
     formula: Formula, multipliers: Coding | None, sources: dict[str, Source], n_rows: int
 ) -> list[CurveInput]:
     factors: list[CurveFactor] = list(dict.fromkeys(factor for factor, _ in formula.curve_terms))
-    if (names := pd.Index([factor.name for factor in factors])).has_duplicates:
+    for name in (name for name, count in Counter(x.name for x in factors).items() if count > 1):
         raise FormulaError(
-            f"The curve {names[names.duplicated()][0]!r} appears twice with different options. "
+            f"The curve {name!r} appears twice with different options. "
             "Write it the same way each time."
         )
     inputs = []

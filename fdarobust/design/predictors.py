@@ -8,6 +8,7 @@ import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.source import Filling
+from fdarobust.terms.inputs import CurveInput
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,19 @@ class Predictors:
     covariates: dict[str, Floats]
     filled: dict[str, Filling] = field(default_factory=dict)
     patchy: dict[str, Bools] = field(default_factory=dict)
+
+    def of_rows(
+        self, rows: Ints, curves: dict[str, Floats], inputs: list[CurveInput]
+    ) -> Predictors:
+        """Some rows with other ``curves``, treated by ``inputs``."""
+        return Predictors(
+            self.scalars[rows],
+            curves,
+            [each.treat(curves[each.source]) for each in inputs],
+            [None if by is None else by[rows] for by in self.multipliers],
+            self.offset[rows],
+            {name: values[rows] for name, values in self.covariates.items()},
+        )
 
 
 @dataclass(frozen=True)

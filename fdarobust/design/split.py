@@ -40,14 +40,10 @@ def split(
     inputs = [each.learn(curves[0][each.source], weights) for each in layout.inputs]
     usable = independent_columns(whole.scalars[train])
     fitted, held_out = (
-        Predictors(
-            whole.scalars[rows][:, usable],
-            curves[side],
-            [each.treat(curves[side][each.source]) for each in inputs],
-            [None if by is None else by[rows] for by in whole.multipliers],
-            whole.offset[rows],
-            {name: values[rows] for name, values in whole.covariates.items()},
-            filled[side],
+        replace(
+            whole.of_rows(rows, curves[side], inputs),
+            scalars=whole.scalars[rows][:, usable],
+            filled=filled[side],
         )
         for side, rows in enumerate((train, test))
     )

@@ -121,6 +121,8 @@ def test_misspelt_missing():
         model("y ~ f(a)", DATA, missing="rase")
 
 
+CURVE_TERMS = dict.fromkeys(["f(a)", "f(b)", "f(a, deriv=1)", "f(np.exp(b))"])
+SCALAR_TERMS = {"z": 1, "g": 2, "h": 1, "np.log(z)": 1}
 PIECES = [
     *"+-*:/(),.~01'\"[]{}#\\\n =",
     "**",
@@ -156,8 +158,27 @@ PIECES += [
     st.sampled_from(["", ")", " ~ f(a)"]),
 )
 def test_any_formula_fits_or_is_explained(head, pieces, tail):
+    formula = head + "".join(pieces) + tail
     try:
-        built = model(head + "".join(pieces) + tail, DATA)
+        built = model(formula, DATA)
     except FdaRobustError:
+        assert not is_plainly_valid(formula)
         return
     assert pd.notna(built.fit("classical", lam=1, phi=1e-4).fittedvalues).all()
+
+
+def is_plainly_valid(formula):
+    """A sum of known terms, of which no two scalar ones can span the same columns."""
+    left, _, right = formula.partition("~")
+    terms = {term.strip() for term in right.split("+")}
+    return left.strip() == "y" and terms <= {*CURVE_TERMS, *SCALAR_TERMS, "1"}
+
+
+@given(
+    st.lists(st.sampled_from([*CURVE_TERMS, *SCALAR_TERMS, "1"]), min_size=1, max_size=6),
+    st.sampled_from(["+", " + ", "\n  + "]),
+)
+def test_no_sum_of_known_terms_is_refused(terms, plus):
+    layout = model("y ~ " + plus.join(terms), DATA)._layout
+    assert len(layout.inputs) == len(CURVE_TERMS.keys() & terms)
+    assert len(layout.coding.names) == 1 + sum(SCALAR_TERMS.get(term, 0) for term in set(terms))
