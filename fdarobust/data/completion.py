@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,9 +19,7 @@ WILD_BEYOND = 3.0
 MOST_PASSES = 40
 # A pass that lowers the deviance by less than this for each curve is the last.
 ENOUGH = 0.01
-# A regression on a quarter as many components as curves errs this much more on new curves than on
-# those it was learnt from: the root of (n + n / 4) / (n - n / 4).
-OPTIMISM = 1.29
+DRAWS = 64
 
 
 @dataclass(frozen=True)
@@ -39,43 +37,39 @@ class CurveModel:
 
     def complete(self, steps: Floats, values: Floats) -> Floats:
         """The whole curve, from ``values`` at ascending, possibly fractional, grid ``steps``."""
-        return self.mean + self._predict(steps, values[None] - _at(self.mean, steps))[0][0]
+        return self.mean + self._predict(steps, values[None] - _at(self.mean, steps))[0]
 
-    def errors(self, steps: Floats, values: Floats, count: int, seed: int = 0) -> Floats:
-        """Draws (count, m) of what the true curve differs by from the one that `complete` gives.
+    def errors(self, steps: Floats, seed: int = 0) -> Floats:
+        """Draws, a row each, of what a curve differs by from its completion from ``steps``.
 
-        They are the errors made on curves drawn from the model, which must have a ``reach``. They
-        grow for a curve that is rougher than the model's where it was observed.
+        They are the errors made on curves drawn from the model, which must have a ``reach``.
         """
         from scipy.signal import lfilter
 
         rng, link = np.random.default_rng(seed), np.exp(-1 / self.reach)
-        shocks = rng.standard_normal((count, len(self.mean)))
+        shocks = rng.standard_normal((DRAWS, len(self.mean)))
         shocks[:, 1:] *= np.sqrt(1 - link**2)
-        curves = rng.standard_normal((count, len(self.loadings))) @ self.loadings
+        curves = rng.standard_normal((DRAWS, len(self.loadings))) @ self.loadings
         curves += self.noise * lfilter([1.0], [1.0, -link], shocks)
-        given = np.vstack([_at(curves, steps), values - _at(self.mean, steps)])
-        predicted, distances = self._predict(steps, given)
-        return OPTIMISM * np.sqrt(max(distances[-1] / len(steps), 1)) * (curves - predicted[:-1])
+        return self.misses(steps, curves)
 
-    def _predict(self, steps: Floats, centred: Floats) -> tuple[Floats, Floats]:
-        """For rows of values less the mean: the same on the whole grid, and squared distances."""
-        loadings, noise, rank = (
-            _at(self.loadings, steps),
-            _at(self.noise, steps),
-            len(self.loadings),
-        )
+    def misses(self, steps: Floats, centred: Floats) -> Floats:
+        """What whole curves, less the mean, differ by from their completions from ``steps``."""
+        return centred - self._predict(steps, _at(centred, steps))
+
+    def _predict(self, steps: Floats, centred: Floats) -> Floats:
+        """From rows of values less the mean, the same on the whole grid."""
+        loadings, noise = _at(self.loadings, steps), _at(self.noise, steps)
         known = np.vstack([loadings, centred]) / noise
         if self.reach:
             link = np.exp(-np.diff(steps) / self.reach)
             known[:, 1:] = (known[:, 1:] - link * known[:, :-1]) / np.sqrt(1 - link**2)
-        white, targets = known[:rank], known[rank:]
-        scores = np.linalg.solve(white @ white.T + np.eye(rank), white @ targets.T).T
+        white, targets = known[: len(loadings)], known[len(loadings) :]
+        scores = np.linalg.solve(white @ white.T + np.eye(len(white)), white @ targets.T).T
         curves = scores @ self.loadings
         if self.reach:
             curves += self.noise * self._bridge(steps, (centred - scores @ loadings) / noise)
-        left = targets - scores @ white
-        return curves, np.vecdot(left, left) + np.vecdot(scores, scores)
+        return curves
 
     def _bridge(self, steps: Floats, remainders: Floats) -> Floats:
         """The remainder's conditional mean, which depends on the two nearest known points."""
@@ -117,7 +111,30 @@ def learn_from_gaps(values: Floats) -> CurveModel:
         model.fill(filled)
         doubt = _choose_doubt(given, filled) if turn == 0 else doubt
         model = _Components(filled).model(doubt)
-    return model
+    # A common factor leaves every completion as it is, and makes its stated errors honest.
+    factor = _understatement(filled, doubt)
+    return replace(model, loadings=factor * model.loadings, noise=factor * model.noise)
+
+
+def _understatement(curves: Floats, doubt: float) -> float:
+    """The errors made on held-out curves that lack a third, over those that the model expects.
+
+    Both are measured along the components, of which coefficient functions are made.
+    """
+    n, m = curves.shape
+    if n < 6 or m < 4:
+        return 1.0
+    tested = thin(n, min(n // 3, MOST_TESTED))
+    components = _Components(np.delete(curves, tested, axis=0))
+    model, ratios = components.model(doubt), []
+    directions = (components.loadings / components.unit).T
+    for hidden in np.array_split(np.arange(m), 3):
+        steps = np.delete(np.arange(m), hidden).astype(float)
+        made = model.misses(steps, curves[tested] - model.mean) @ directions
+        expected = np.sqrt(np.mean((model.errors(steps) @ directions) ** 2, axis=0))
+        sizes = np.sqrt(np.mean((made / np.where(expected > 0, expected, np.inf)) ** 2, axis=1))
+        ratios.append(np.mean((sizes * _taming(sizes)) ** 2))
+    return float(np.sqrt(np.mean(ratios)).clip(0.03, 30))
 
 
 def _choose_doubt(given: Floats, filled: Floats) -> float:

@@ -7,12 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.data.completion import CurveModel
-from fdarobust.data.curves import Trace
+from fdarobust.data.completion import DRAWS, CurveModel
 from fdarobust.design.layout import Layout
 from fdarobust.design.predictors import Predictors
-
-DRAWS = 64
 
 
 def filling_variance(
@@ -38,10 +35,11 @@ def filling_variance(
         curves = {name: values[copies] for name, values in predictors.curves.items()}
         for seed, (name, source) in enumerate(layout.sources.items()):
             if (k := places.get(name, {}).get(row)) is not None:
-                filling, seen = predictors.filled[name], ~predictors.filled[name].points[k]
-                trace = Trace(source.grid[seen], curves[name][0, seen])
-                observed = source.in_steps(trace if filling.traces is None else filling.traces[k])
-                curves[name][1:] += get_model(name).errors(*observed, DRAWS, seed)
+                filling = predictors.filled[name]
+                steps: Floats = np.flatnonzero(~filling.points[k]).astype(float)
+                if filling.traces is not None:
+                    steps = source.in_steps(filling.traces[k])[0]
+                curves[name][1:] += get_model(name).errors(steps, seed)
         predicted = predict(predictors.of_rows(copies, curves, layout.inputs))
         variance[row] = np.mean((predicted[1:] - predicted[0]) ** 2)
     return variance

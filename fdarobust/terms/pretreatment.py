@@ -66,7 +66,9 @@ def _local_polynomials(grid: Floats, window: float, order: int, deriv: int) -> s
     """The filter for an uneven grid, which SciPy's does not take."""
     half, count = window / 2 * (1 + 1e-6), len(grid)
     first, stop = grid.searchsorted(grid - half), grid.searchsorted(grid + half, side="right")
-    whole = np.flatnonzero((grid - window / 2 >= grid[0]) & (grid + window / 2 <= grid[-1]))
+    # The windows that would be no longer if the grid went on.
+    before, beyond = 2 * grid[0] - grid[min(1, count - 1)], 2 * grid[-1] - grid[-min(2, count)]
+    whole = np.flatnonzero((grid - half > before) & (grid + half < beyond))
     if len(whole):
         nearest = np.arange(count).clip(whole[0], whole[-1])
         first, stop = first[nearest], stop[nearest]

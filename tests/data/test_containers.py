@@ -39,7 +39,9 @@ COLUMNS = {
     "records": lambda x: x.rename(columns=str).to_records(index=False),
     "dicts": lambda x: x.to_dict("records"),
     "series": lambda x: [row for _, row in x.iterrows()],
-    "intervals": lambda x: x.set_axis(pd.IntervalIndex.from_arrays(x.columns - 5, x.columns + 5), axis=1),
+    "intervals": lambda x: x.set_axis(
+        pd.IntervalIndex.from_arrays(x.columns - 5, x.columns + 5), axis=1
+    ),
     "categories": lambda x: x.set_axis(pd.CategoricalIndex(x.columns), axis=1),
     "unit level": lambda x: levels(x, x.columns, ["nm"] * len(NM)),
     "detector level": lambda x: levels(x, np.where(x.columns < 1200, "vis", "nir"), x.columns),
@@ -95,7 +97,9 @@ def test_named_curves_beside_a_table(plain):
         pd.date_range("2024", periods=len(Y), freq="ns", tz="UTC"),
         pd.period_range("2024", periods=len(Y), freq="M"),
         pd.IntervalIndex.from_arrays(np.arange(len(Y)), np.arange(len(Y)) + 5),
-        pd.MultiIndex.from_arrays([np.arange(len(Y)) // 7, np.arange(len(Y)) % 7], names=["a", "b"]),
+        pd.MultiIndex.from_arrays(
+            [np.arange(len(Y)) // 7, np.arange(len(Y)) % 7], names=["a", "b"]
+        ),
     ],
     ids=lambda index: type(index).__name__,
 )

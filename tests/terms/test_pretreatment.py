@@ -41,6 +41,7 @@ def test_wild_rows_do_not_move_the_reference():
     assert np.abs(dirty - clean).max() < 0.1 * np.ptp(clean)
 
 
+@pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
 @pytest.mark.parametrize("scatter", ["snv", "msc", "detrend"])
 def test_level_and_gain_do_not_count_and_a_row_stands_alone(scatter, tmp_path):
     options = {"scatter": scatter, "smooth": 50, "deriv": 1, "within": [(1000, 1200), (1400, 1590)]}
