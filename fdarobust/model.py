@@ -11,15 +11,14 @@ from fdarobust.data.table import Table
 from fdarobust.design.arrays import formula_from_arrays
 from fdarobust.design.build import build
 from fdarobust.design.options import ModelOptions
+from fdarobust.design.rulings import read_rulings
 from fdarobust.exceptions import ConvergenceWarning
 from fdarobust.families import get_family
 from fdarobust.fitting.options import Control, FitOptions
-from fdarobust.fitting.problem import make_problem
 from fdarobust.formula.parsing import caller_namespace, read_formula
-from fdarobust.lasso.folds import plan_folds
-from fdarobust.record.fits import LiveFit, Outcome
+from fdarobust.methods import Fit, estimate
+from fdarobust.record.live import LiveFit
 from fdarobust.results.results import FunctionalLinearResults
-from fdarobust.robust.estimate import estimate
 
 
 class FunctionalLinearModel:
@@ -126,6 +125,9 @@ class FunctionalLinearModel:
         self,
         method: str = "robust",
         *,
+        nonlinear: bool = False,
+        keep: Any = None,
+        drop: Any = None,
         lam: float | Sequence[float] | None = None,
         phi: float | Sequence[float] | None = None,
         cv: Any = 5,
@@ -142,11 +144,16 @@ class FunctionalLinearModel:
         Parameters
         ----------
         method : {"robust", "lad", "classical", "huber"}, default "robust"
-            ``"robust"`` screens the curves, selects by the LAD group lasso, refits and prunes.
-            The others are the group lasso alone, on absolute, squared or Huber's loss.
+            ``"robust"`` starts from the LAD group lasso, sets bad rows aside, and keeps the curves
+            that the evidence supports. The others are the group lasso alone, on absolute, squared
+            (or deviance) or Huber's loss.
+        nonlinear : bool, default False
+            Add a smooth function of the curves, if the data support one. For ``"robust"``.
+        keep, drop : label or sequence of labels, optional
+            Rows of the data's index that are never set aside, and rows that always are.
         lam, phi : float, sequence of float or None
             The penalty on whole curves and the weight of roughness in it: fixed, a grid to
-            search in full, or None for an automatic search.
+            search in full, or None to choose them from the data.
         cv : int, scikit-learn splitter or list of (train, test) positions, default 5
         seed : int, default 0
             For the folds.
@@ -177,27 +184,29 @@ class FunctionalLinearModel:
         """
         options = FitOptions(
             method, lam, phi, cv, seed, standardize, criterion, penalty, quantile, huber_threshold,
-            Control() if control is None else control,
+            Control() if control is None else control, nonlinear,
         )  # fmt: skip
+        rulings = read_rulings(self._sample, keep, drop)
         with one_blas_thread():
-            problem, terms, place = make_problem(self._layout, self._sample)
-            found = estimate(problem, plan_folds(problem, self._sample, place, options), options)
-        fit = LiveFit(self._layout, terms, self._sample, place, found, options)
-        _warn_if_unconverged(fit.outcome)
-        return FunctionalLinearResults(fit)
+            found = estimate(self._layout, self._sample, options, rulings)
+        _warn_if_unconverged(found)
+        return FunctionalLinearResults(LiveFit(self._layout, self._sample, found, rulings), self)
 
 
-def _warn_if_unconverged(outcome: Outcome) -> None:
-    causes = []
-    if not outcome.converged:
+def _warn_if_unconverged(found: Fit) -> None:
+    causes, remedy = [], "Pass control=Control(max_iter=...) with a higher limit, or a larger lam."
+    by_rule = found.options.chosen_by == "rule"
+    if not found.converged and (by_rule or found.lasso.fit.converged):
+        causes.append("The fit did not converge: its rows, curves or scales had not settled.")
+        remedy = "Read outlier_report(), and settle doubtful rows with keep= or drop=."
+    elif not found.converged:
+        fit = found.lasso.fit
         causes.append(
-            f"The fit did not converge: its gap is {outcome.duality_gap:.1e} "
-            f"after {outcome.n_iter} passes."
+            f"The fit did not converge: its gap is {fit.gap:.1e} after {fit.n_iter} passes."
         )
-    if outcome.search is not None and (failed := (~outcome.search.converged).sum()):
+    if not by_rule and found.search is not None and (failed := (~found.search.converged).sum()):
         causes.append(
             f"In {failed} cells of the search a fit did not converge; cv_results marks them."
         )
     if causes:
-        remedy = "Pass control=Control(max_iter=...) with a higher limit, or a larger lam."
         warnings.warn(" ".join([*causes, remedy]), ConvergenceWarning, stacklevel=3)

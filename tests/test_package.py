@@ -18,6 +18,7 @@ LAYERS = [
     {"fitting"},
     {"lasso", "mixed"},
     {"robust"},
+    {"methods"},
     {"inference"},
     {"record"},
     {"plots", "storage"},

@@ -61,6 +61,7 @@ class FitOptions:
     quantile: float | None = None
     huber_threshold: float | None = None
     control: Control = field(default_factory=Control)
+    nonlinear: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -74,8 +75,9 @@ class FitOptions:
         ):
             require_count("cv", self.cv, 2, ", a splitter or a list of splits")
         require_count("seed", self.seed, 0)
-        if not isinstance(self.standardize, (bool, np.bool_)):
-            raise OptionError(f"standardize must be True or False, not {self.standardize!r}.")
+        for name in ("standardize", "nonlinear"):
+            if not isinstance(value := getattr(self, name), (bool, np.bool_)):
+                raise OptionError(f"{name} must be True or False, not {value!r}.")
         if not isinstance(self.control, Control):
             raise OptionError(f"control must be a fdarobust.Control, not {self.control!r}.")
         if self.quantile is not None:
@@ -96,6 +98,20 @@ class FitOptions:
     @property
     def searches(self) -> bool:
         return any(grid is None or len(grid) > 1 for grid in (self.lam, self.phi))
+
+    @property
+    def asks_for_tuning(self) -> bool:
+        """Whether any option of the group lasso's search differs from its default."""
+        grids = any(grid is not None and len(grid) > 1 for grid in (self.lam, self.phi))
+        folds = not isinstance(self.cv, Integral) or self.cv != FitOptions.cv
+        return grids or folds or self.criterion != "cv" or self.penalty != "lasso"
+
+    @property
+    def chosen_by(self) -> str:
+        if not self.searches:
+            return "the caller"
+        by_rule = self.method == "robust" and self.quantile is None and not self.asks_for_tuning
+        return "rule" if by_rule else self.criterion
 
     def _require_method(self, option: str, *methods: str) -> None:
         if self.method not in methods:

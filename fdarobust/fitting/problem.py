@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from fdarobust._numerics import median, robust_sd
+from fdarobust._numerics import median, robust_sd, thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.families import Family, Gaussian, get_family
@@ -32,6 +33,17 @@ class Block:
     penalty_weight: float = 1.0
     length: float = 1.0
     scale: float = 1.0
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        """About how many half-waves each column's mode has."""
+        return np.sqrt(np.sqrt(self.roughness)) / np.pi
+
+    @cached_property
+    def energy(self) -> Floats:
+        """Each column's mean square, with unusually large rows cut down to the usual size."""
+        squares = self.columns[thin(len(self.columns), 1000)] ** 2
+        return 1 / np.maximum(squares.sum(axis=1), 1) @ squares / len(squares)
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,10 @@ class Problem:
         Each term's position in ``curves``.
     rows : (n,)
         Each row's position in the matrices of ``curves``, which are never copied.
+    covariates : (n, c)
+        The numeric variables behind the scalar columns.
+    protected : (n,)
+        Rows that are never set aside.
     offset : (n,), optional
         Added to the linear predictor. A Gaussian response has had its own subtracted instead.
     """
@@ -72,6 +88,8 @@ class Problem:
     curves: list[Floats]
     rows: Ints
     units: Units
+    covariates: Floats
+    protected: Bools
     family: Family = field(default_factory=Gaussian)
     offset: Floats | None = None
 
@@ -91,6 +109,15 @@ class Problem:
         return np.array([block.penalty_weight for block in self.blocks])
 
     @property
+    def is_gaussian(self) -> bool:
+        return self.family.name == "gaussian"
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        """Whether some subject has several rows."""
+        return self.subjects is not None and bool(self.clusters.max() + 1 < len(self))
+
+    @cached_property
     def clusters(self) -> Ints:
         """Codes from 0 up of the sets of rows that are left out together."""
         if self.subjects is None:
@@ -106,6 +133,8 @@ class Problem:
             scalars=self.scalars[rows],
             blocks=[replace(block, columns=block.columns[rows]) for block in self.blocks],
             rows=self.rows[rows],
+            covariates=self.covariates[rows],
+            protected=self.protected[rows],
             offset=None if self.offset is None else self.offset[rows],
         )
 
@@ -129,15 +158,17 @@ class Coefficients:
 
 
 def make_problem(
-    layout: Layout, sample: Sample, fine: bool = False
+    layout: Layout, sample: Sample, fine: bool = False, rulings: Ints | None = None
 ) -> tuple[Problem, list[LinearTerm], Ints]:
     """The problem, its terms, and the place of each of the sample's rows in it.
 
     Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
-    every step, and no row is validated against its own copy.
+    every step, and no row is validated against its own copy. ``rulings`` is 1 for a row that the
+    user keeps, and -1 for one that the user drops, which gets no weight.
     """
-    first, place = np.unique(_first_copies(sample), return_inverse=True)
-    predictors, weights = sample.predictors, sample.weights
+    rulings = np.zeros(len(sample.y), dtype=int) if rulings is None else rulings
+    first, place = np.unique(_first_copies(sample, rulings), return_inverse=True)
+    predictors, weights = sample.predictors, sample.weights * (rulings >= 0)
     family, y = get_family(layout.family), sample.y
     offset: Floats | None = predictors.offset
     y_centre, y_scale = 0.0, 1.0
@@ -160,16 +191,19 @@ def make_problem(
         blocks.append(
             Block(columns, term.modes.roughness, curve.penalty_weight, curve.length, term.scale)
         )
+    distinct = {id(values): values for values in predictors.treated}
     problem = Problem(
         (y - y_centre) / y_scale,
         weights,
         sample.subjects,
         units.reduce(predictors.scalars),
         blocks,
-        np.array([list(layout.sources).index(term.source) for term in layout.inputs], dtype=int),
-        list(predictors.curves.values()),
+        np.array([list(distinct).index(id(values)) for values in predictors.treated], dtype=int),
+        list(distinct.values()),
         np.arange(len(weights)),
         units,
+        np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()]),
+        rulings > 0,
         family,
         offset,
     )
@@ -178,13 +212,13 @@ def make_problem(
     return problem, terms, place
 
 
-def _first_copies(sample: Sample) -> Ints:
+def _first_copies(sample: Sample, rulings: Ints) -> Ints:
     """For each row, the first row that is exactly like it."""
     own = np.arange(len(sample.y))
     if len(np.unique(sample.y)) == len(own):
         return own
     parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
-    for column in sample.subjects, sample.predictors.offset:
+    for column in sample.subjects, sample.predictors.offset, rulings:
         if column is not None:
             parts.append(column[:, None].astype(float))
     key = np.column_stack(

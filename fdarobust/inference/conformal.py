@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fdarobust._typing import Floats
-from fdarobust.mixed.ridge import Covariance, Posterior
-from fdarobust.robust.estimate import Estimate
+from fdarobust._typing import Floats, Ints
+from fdarobust.methods import Fit
+from fdarobust.mixed.posterior import Covariance
 
 MOST_SCORES = 2000
 
@@ -18,13 +18,16 @@ class Calibration:
     """Sorted scores, with the share of a new row's rank that lies at or under each.
 
     Scores are sizes of residuals or, around a quantile, ``signed`` residuals. With ``covariance``
-    they are in units of each row's prediction error.
+    they are in units of each row's prediction error; it covers the leading ``sizes`` columns of
+    each block, and ``between`` is the variance of a subject's effect.
     """
 
     scores: Floats
     ranks: Floats
     signed: bool
     covariance: Covariance | None
+    sizes: Ints
+    between: float
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """From a prediction to the ends of its interval; infinite if the scores are too few."""
@@ -34,33 +37,32 @@ class Calibration:
         low = padded[np.searchsorted(self.ranks, alpha / 2 + 1e-12)] if self.signed else -high
         return float(low), float(high)
 
-    def spread(self, scalars: Floats, columns: Floats) -> Floats:
+    def variance(self, scalars: Floats, blocks: list[Floats]) -> Floats:
         if self.covariance is None:
-            return np.ones(len(scalars))
-        return np.sqrt(1 + self.covariance.variance(scalars, columns))
+            return np.zeros(len(scalars))
+        leading = (block[:, :size] for block, size in zip(blocks, self.sizes, strict=True))
+        return self.between + self.covariance.variance(
+            scalars, np.hstack([scalars[:, :0], *leading])
+        )
 
 
-def calibrate(estimate: Estimate, signed: bool) -> Calibration:
-    scores, covariance = estimate.held_out, None
-    if estimate.leverage_matters:
-        posterior = Posterior(estimate.refit.regression, estimate.refit.prior.variances)
-        variance = posterior.held_out(np.ones(1), estimate.problem.subjects)[1][0]
-        scores, covariance = scores / np.sqrt(1 + variance), posterior.covariance()
-    tested = ~np.isnan(scores)
-    scores, counts = (
-        scores[tested] if signed else np.abs(scores[tested]),
-        estimate.problem.weights[tested],
-    )
-    # The residuals are held out from the fit but not from its tuning: two numbers a curve.
-    tuned = (
-        min(1 + 2 * estimate.coefficients.kept.sum(), len(scores) / 4)
-        if estimate.leverage_matters
-        else 0
-    )
+def calibrate(fit: Fit, signed: bool) -> Calibration:
+    scores, covariance, sizes, between, tuned = fit.problem.y - fit.held_out, None, [], 0.0, 0.0
+    tested = ~np.isnan(scores) & (fit.used > 0)
+    if fit.variance is not None:
+        mixed = fit.mixed
+        scores = scores / np.sqrt(1 + mixed.posterior.held_out()[1][0])
+        covariance, between = mixed.posterior.covariance(), mixed.working.ratio
+        sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
+        # The residuals are held out from the fit but not from its tuning: two numbers a block.
+        tuned = min(1 + 2 * len(mixed.prior.terms), tested.sum() / 4)
+    scores, counts = scores[tested] if signed else np.abs(scores[tested]), fit.used[tested]
     scores = scores * np.sqrt(1 + 2 * tuned / max(len(scores), 1))
     order = np.argsort(scores)
     ranks = np.cumsum(counts[order]) / counts.sum() * len(scores) / (len(scores) + 1)
     kept = np.unique(
         np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
     )
-    return Calibration(scores[order][kept], ranks[kept], signed, covariance)
+    return Calibration(
+        scores[order][kept], ranks[kept], signed, covariance, np.array(sizes, dtype=int), between
+    )

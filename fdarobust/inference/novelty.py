@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.robust.estimate import Estimate
+from fdarobust.methods import Fit
 from fdarobust.robust.screen import Screen
 
 LEAST_LIMIT = 8.0
@@ -23,15 +23,15 @@ class Fence:
         return self.screen.outlyingness(curves) > self.limit
 
 
-def build_fences(estimate: Estimate) -> dict[int, Fence]:
-    """A fence for each curve variable in use, well outside the curves that the fit believed."""
-    flags, believed = estimate.flags, (estimate.weights > 0) & ~estimate.doubted
+def build_fences(fit: Fit) -> dict[str, Fence]:
+    """By a term's name, one fence for each set of curves in use, well outside the rows kept."""
+    flags, believed = fit.flags, fit.weights > 0
     # A screen learnt on few curves finds new ones more outlying than its own.
-    least, fences = LEAST_LIMIT * (1 + 20 / believed.size), {}
-    for j in np.flatnonzero(estimate.coefficients.kept):
-        source, farthest = (
-            estimate.problem.source_of[j],
-            flags.term_outlyingness[believed, j].max(initial=0),
+    least, kept = LEAST_LIMIT * (1 + 20 / believed.size), np.flatnonzero(fit.coefficients.kept)
+    sources, first = np.unique(flags.source_of[kept], return_index=True)
+    return {
+        fit.terms[j].curve.name: Fence(
+            flags.screens[k], max(least, MARGIN * flags.outlyingness[believed, k].max())
         )
-        fences[int(source)] = Fence(flags.screens[source], max(least, MARGIN * float(farthest)))
-    return fences
+        for k, j in zip(sources, kept[first], strict=True)
+    }

@@ -7,45 +7,49 @@ from dataclasses import replace
 import numpy as np
 
 from fdarobust._resources import one_blas_thread, parallel_map
-from fdarobust._typing import Bools, Floats
+from fdarobust._typing import Bools
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.path import first_to_enter
-from fdarobust.robust.estimate import Estimate
-from fdarobust.robust.flags import Flags
-from fdarobust.robust.prune import evidence_needed, prune
-from fdarobust.robust.refit import Refit
+from fdarobust.methods import Fit
+from fdarobust.mixed import reml
+from fdarobust.mixed.working import Working
+from fdarobust.robust.selection import evidence_needed, prune
 
 # Fixed, so that the numbers do not depend on how many workers share the tasks.
 HALVES_PER_TASK = 10
 
 
-def default_size(estimate: Estimate) -> int:
+def default_size(estimate: Fit) -> int:
     """Meinshausen and Buehlmann's choice, with room for what the default method has kept."""
     penalised = estimate.problem.penalty_weights > 0
     size = round(np.sqrt(0.8 * penalised.sum()))
-    if estimate.leverage_matters:
+    if estimate.choice is not None:
         size = max(size, estimate.coefficients.kept[penalised].sum() + 2)
     return int(np.clip(size, 1, max(penalised.sum(), 1)))
 
 
 def resample_selection(
-    estimate: Estimate, count: int, size: int, seed: int, n_jobs: int | None
+    estimate: Fit, count: int, size: int, seed: int, n_jobs: int | None
 ) -> Bools:
     """Which curves each half chooses. Halves come in complementary pairs of whole subjects.
 
     A half takes the first ``size`` curves on its path, and under the default method prunes them.
     The screen, the row weights and ``phi`` are those of the whole fit.
     """
-    selection = estimate.selection
+    selection = estimate.lasso
     used = (estimate.weights > 0) & (selection.lasso.problem.weights > 0)
     problem = replace(selection.lasso.problem, curves=[]).take(used)
     lasso = GroupLasso(
         problem, selection.lasso.loss, selection.lasso.options, selection.lasso.adaptive
     )
-    refit = (
-        (estimate.weights[used], estimate.refit.inflation) if estimate.leverage_matters else None
-    )
+    refit = None
+    if estimate.variance is not None:
+        working = estimate.mixed.working
+        refit = replace(working, problem=estimate.problem, weights=1.0 * used).on(
+            np.flatnonzero(used)
+        )
+        refit = replace(refit, problem=replace(refit.problem, curves=[]))
     clusters, rng = problem.clusters, np.random.default_rng(seed)
     if (n_clusters := clusters.max() + 1) < 4:
         raise NotAvailableError(
@@ -66,17 +70,14 @@ def resample_selection(
 
 @one_blas_thread()
 def _choose(
-    lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: tuple[Floats, float] | None
+    lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: Working | None
 ) -> Bools:
     problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
     chosen = first_to_enter(lasso, phi, rows * problem.weights, size)
     if refit is not None:
-        weights, inflation = refit
         for half, terms in zip(rows, chosen, strict=True):
-            part = problem.take(half)
-            fit = Refit.of_rows(
-                part, Flags.none(part), np.flatnonzero(terms), weights[half], inflation
-            )
-            kept = prune(fit, evidence_needed(problem) / 2, np.zeros(len(terms))).terms
+            part = refit.on(np.flatnonzero(half))
+            prior = reml.shared_prior(part, np.flatnonzero(terms).tolist())[0]
+            kept = prune(part, prior, evidence_needed(problem) / 2).prior.terms
             terms[:] = np.isin(np.arange(len(terms)), kept)
     return chosen

@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._numerics import robust_sd
-from fdarobust._typing import Floats
+from fdarobust._typing import Floats, Ints
 from fdarobust.exceptions import OptionError
 from fdarobust.families import Family, Gaussian
 from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.problem import Problem
-from fdarobust.fitting.tails import design_effect
 from fdarobust.lasso.criteria import Criterion, CrossValidation, Information
 from fdarobust.lasso.design import NULL_BELOW, GroupLasso, LassoFit
 from fdarobust.lasso.folds import FoldPlan
@@ -79,7 +78,7 @@ class Penalised:
         """
         problem, fit, loss = self.lasso.problem, self.fit, self.lasso.loss
         scores = np.clip(fit.dual, *loss.box)
-        effect = design_effect(np.sqrt(problem.weights) * scores, problem.subjects)
+        effect = _design_effect(np.sqrt(problem.weights) * scores, problem.subjects)
         if not isinstance(loss, Deviance):
             slope = loss.curvature(self.honest_resid, problem.weights)
             return replace(problem, y=fit.linear + scores / slope), effect
@@ -123,6 +122,13 @@ def fit_penalised(
         linear = _tune(problem, plan, automatic(options), loss, COARSE).held_out_linear
         problem = _with_dispersion(problem, linear)
     return _settle_dispersion(_tune(problem, plan, options, loss, effort))
+
+
+def _design_effect(scores: Floats, subjects: Ints | None) -> float:
+    """How many rows count as one, through errors that a subject's rows share."""
+    if subjects is None or not scores.any():
+        return 1.0
+    return float(max((np.bincount(subjects, scores) ** 2).sum() / (scores @ scores), 1))
 
 
 def _with_dispersion(problem: Problem, linear: Floats) -> Problem:

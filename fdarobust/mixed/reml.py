@@ -1,51 +1,79 @@
-"""Each curve's ridge and roughness parameters by REML, and the evidence for each curve."""
+"""Variances by restricted maximum likelihood, and the evidence for each block."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg.blas import dsyrk, dtrsm
 from scipy.linalg.lapack import dpotrf
 
-from fdarobust._typing import Bools, Floats
-from fdarobust.mixed.ridge import Regression
-from fdarobust.solver import Groups
+from fdarobust._typing import Floats
+from fdarobust.mixed.posterior import SIGNALS, Spectrum
+from fdarobust.mixed.prior import Prior, Shape, ladder
+from fdarobust.mixed.regression import Regression, compress
+from fdarobust.mixed.working import Working
 
-# Larger prior variances than this, against the data's own, would drown the errors in rounding.
-LARGEST_SIGNAL = 1e12
-SETTLED = 0.05
+# A change of deviance too small to pursue, and one too large to come back from.
+SETTLED = 0.2
+HOPELESS = 30.0
+MOST_STEPS = 50
+RATIO_RANGE = 1e-4, 1e4
+
+AnySpectrum = TypeVar("AnySpectrum", bound=Spectrum)
 
 
-@dataclass(frozen=True)
-class Prior:
-    """Mode ``k`` of curve ``j`` has precision ``ridge[j] + smoothing[j] * roughness[j][k]``."""
+def climb(
+    shapes: Iterable[Shape], spectrum: Callable[[Shape], AnySpectrum]
+) -> list[tuple[Shape, AnySpectrum]]:
+    """Shapes from coarse to fine, for as long as the data might support a finer one."""
+    found, least = [], np.inf
+    for shape in shapes:
+        found.append((shape, spectrum(shape)))
+        if (deviance := found[-1][1].deviances.min()) > least + HOPELESS:
+            break
+        least = min(least, deviance)
+    return found
 
-    roughness: list[Floats]
-    ridge: Floats
-    smoothing: Floats
 
-    @classmethod
-    def initial(cls, roughness: list[Floats]) -> Prior:
-        return cls(roughness, np.full(len(roughness), 1e-2), np.full(len(roughness), 1e-7))
+def _likeliest(found: Sequence[tuple[Shape, Spectrum]]) -> tuple[Shape, float, float]:
+    shape, best = min(found, key=lambda pair: pair[1].deviances.min())
+    return shape, float(best.multiples[best.deviances.argmin()]), float(best.deviances.min())
 
-    @cached_property
-    def groups(self) -> Groups:
-        return Groups(np.array([len(each) for each in self.roughness], dtype=int))
 
-    @cached_property
-    def stacked_roughness(self) -> Floats:
-        return np.concatenate([np.zeros(0), *self.roughness])
+def shared_prior(working: Working, terms: Sequence[int]) -> tuple[Prior, float]:
+    """The likeliest prior that gives all of ``terms`` one shape and scale, and its deviance."""
+    blocks = working.problem.blocks
+    shape, multiple, deviance = _likeliest(
+        climb(
+            ladder(blocks[j] for j in terms),
+            lambda shape: working.posterior(Prior.shared(blocks, terms, shape)),
+        )
+    )
+    return Prior.shared(blocks, terms, shape).scaled(multiple), deviance
 
-    @property
-    def variances(self) -> Floats:
-        labels = self.groups.labels
-        return 1 / (self.ridge[labels] + self.smoothing[labels] * self.stacked_roughness)
 
-    def take(self, keep: Bools) -> Prior:
-        kept = [each for each, stays in zip(self.roughness, keep, strict=True) if stays]
-        return Prior(kept, self.ridge[keep], self.smoothing[keep])
+def additions(
+    working: Working, prior: Prior, terms: Iterable[int]
+) -> dict[int, tuple[Floats, float]]:
+    """For each further block, its likeliest variances and by how much the deviance would fall."""
+    posterior, found = working.posterior(prior), {}
+    y = posterior.whiten(posterior.regression.y[:, None])
+    for j in terms:
+        block = working.problem.blocks[j]
+        data = np.hstack([posterior.whiten(block.columns), y])
+        if len(data) > 2 * data.shape[1]:
+            data = compress(data.T @ data)
+        spectra = [
+            (shape, Spectrum(data, shape.variances(block) ** 0.5, working.likelihood))
+            for shape in ladder([block])
+        ]
+        shape, multiple, deviance = _likeliest(spectra)
+        without = float(spectra[0][1].deviance(np.zeros(1))[0])
+        found[j] = multiple * shape.variances(block), without - deviance
+    return found
 
 
 def _whiten(regression: Regression, variances: Floats) -> tuple[Floats, Floats, float, float]:
@@ -56,45 +84,69 @@ def _whiten(regression: Regression, variances: Floats) -> tuple[Floats, Floats, 
     root = dpotrf(covariance, lower=1, overwrite_a=1)[0]
     white = dtrsm(1.0, root, data.T, side=1, lower=1, trans_a=1).T
     misfit = max(float(white[:, -1] @ white[:, -1]), 1e-30)
-    deviance = regression.freedom * np.log(misfit) + 2 * np.log(root.diagonal()).sum()
+    deviance = regression.likelihood.deviance(misfit, 2 * np.log(root.diagonal()).sum())
     return white[:, :-1], white[:, -1], misfit, float(deviance)
 
 
-def fit_prior(regression: Regression, prior: Prior, steps: int, keep_shape: bool = False) -> Prior:
-    """Fellner-Schall updates. ``keep_shape`` fixes each curve's ratio of smoothing to ridge."""
-    if not prior.roughness:
-        return prior
-    groups, roughness = prior.groups, prior.stacked_roughness
+def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tuple[Prior, bool]:
+    """Fellner-Schall updates of each block's scale, and whether they settled.
+
+    The ``tied`` blocks keep their proportions.
+    """
+    if not prior.terms:
+        return prior, True
+    regression, groups = working.regression(prior), prior.groups
+    owner = np.where(np.isin(prior.terms, tied), 0, 1 + np.arange(len(groups)))
     columns = regression.compressed[:, :-1]
-    least = groups.sum(np.einsum("ij,ij->j", columns, columns)) / LARGEST_SIGNAL + 1e-30
-    ridge, smoothing, before = np.maximum(prior.ridge, least), prior.smoothing, np.inf
-    for _ in range(steps):
-        variances = 1 / (ridge[groups.labels] + smoothing[groups.labels] * roughness)
-        white, y, misfit, deviance = _whiten(regression, variances)
-        if abs(before - deviance) < SETTLED:
-            break
+    signal = groups.sum(np.einsum("ij,ij->j", columns, columns) * prior.stacked)
+    factors, largest, before = np.ones(len(groups)), SIGNALS[-1] / (signal + 1e-200), np.inf
+    for _ in range(MOST_STEPS):
+        white, y, misfit, deviance = _whiten(regression, prior.stacked * groups.spread(factors))
+        if before - deviance < SETTLED:
+            return prior.scaled(factors), True
         before = deviance
-        freedom = np.einsum("ij,ij->j", white, white)
-        energy = (y @ white) ** 2 * (regression.freedom / misfit)
-        shares = np.ones((2, 1)) if keep_shape else np.array([variances, variances * roughness])
-        growth = (groups.sum(shares * freedom) + 1e-200) / (groups.sum(shares * energy) + 1e-200)
-        growth = np.clip(growth, 1e-2, 1e2)
-        ridge = np.clip(ridge * growth[0], least, 1e30)
-        smoothing = np.clip(smoothing * growth[1], 1e-14 * ridge, 1e30)
-    return replace(prior, ridge=ridge, smoothing=smoothing)
+        freedom, energy = (
+            np.bincount(owner, groups.sum(each))[owner] + 1e-200
+            for each in (np.einsum("ij,ij->j", white, white), (y @ white) ** 2)
+        )
+        growth = energy / regression.likelihood.variance(misfit) / freedom
+        factors = np.minimum(factors * growth.clip(1e-2, 1e2), largest)
+    return prior.scaled(factors), False
 
 
-def evidence(regression: Regression, prior: Prior) -> tuple[float, Floats]:
-    """The deviance, and how much it would rise without each curve, the others' priors fixed."""
-    if not prior.roughness:
-        misfit = max(float(np.sum(regression.compressed**2)), 1e-30)
-        return regression.freedom * np.log(misfit), np.zeros(0)
-    white, y, misfit, deviance = _whiten(regression, prior.variances)
+def evidence(working: Working, prior: Prior) -> tuple[float, Floats]:
+    """The deviance, and how much it would rise without each block, the others' priors fixed."""
+    null = float(working.posterior(Prior({})).deviance()[0])
+    if not prior.terms:
+        return null, np.zeros(0)
+    white, y, misfit, deviance = _whiten(working.regression(prior), prior.stacked)
+    if len(prior.terms) == 1:
+        return deviance, np.array([null - deviance])
     rises = []
     for part in prior.groups.slices:
         block = white[:, part]
+        if block.shape[1] > len(block):
+            block = compress(block @ block.T).T
         left, axes = np.linalg.eigh(np.eye(block.shape[1]) - block.T @ block)
         left = np.maximum(left, 1e-14)
         explained = ((y @ block) @ axes) ** 2 @ (1 / left)
-        rises.append(regression.freedom * np.log1p(explained / misfit) + np.log(left).sum())
-    return deviance, np.array(rises)
+        rises.append(working.likelihood.deviance(misfit + explained, np.log(left).sum()))
+    return deviance, np.array(rises) - working.likelihood.deviance(misfit, 0.0)
+
+
+def tune_ratio(working: Working, prior: Prior) -> Working:
+    """With the likeliest variance of the subjects' effects, the prior's scale being free too."""
+    if working.intercepts is None:
+        return working
+    from scipy.optimize import minimize_scalar
+
+    def deviance(log_ratio: float) -> float:
+        posterior = replace(working, ratio=float(np.exp(log_ratio))).posterior(prior)
+        best = posterior.multiples[posterior.deviances.argmin()]
+        near = posterior.deviance(best * np.geomspace(0.5, 2, 15))
+        return float(near.min() + posterior.regression.log_determinant)
+
+    found = minimize_scalar(
+        deviance, bounds=np.log(RATIO_RANGE), method="bounded", options={"xatol": 0.02}
+    )
+    return replace(working, ratio=float(np.exp(found.x)))

@@ -10,14 +10,14 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from fdarobust.plots.drawing import BLUE, COLOURS, GREY, label_grid, legend, panels, plain
-from fdarobust.record.fits import LiveFit, SavedFit
+from fdarobust.record.live import AnyFit
 from fdarobust.terms.holes import leave_blank
 
 MOST_NAMED = 12
 
 
 def plot_coefficients(
-    fit: LiveFit | SavedFit, bands: dict[str, pd.DataFrame | None], band_label: str
+    fit: AnyFit, bands: dict[str, pd.DataFrame | None], band_label: str
 ) -> Figure:
     """A panel per entry of ``bands``; None stands for a dropped curve."""
     figure, axes = panels(len(bands))
@@ -46,7 +46,7 @@ def plot_coefficients(
     return figure
 
 
-def plot_path(fit: LiveFit | SavedFit) -> Figure:
+def plot_path(fit: AnyFit) -> Figure:
     figure, (axes,) = panels(1, size=(5.4, 3.3))
     path, outcome = fit.path, fit.outcome
     penalised = np.flatnonzero(outcome.penalty_weights)
@@ -71,7 +71,7 @@ def plot_path(fit: LiveFit | SavedFit) -> Figure:
     return figure
 
 
-def plot_search(fit: LiveFit | SavedFit, table: pd.DataFrame) -> Figure:
+def plot_search(fit: AnyFit, table: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, size=(5.4, 3.3))
     outcome, handles = fit.outcome, dict[str, Any]()
     table = table[np.isfinite(table["score"]) | table["chosen"]]
@@ -99,7 +99,9 @@ def plot_search(fit: LiveFit | SavedFit, table: pd.DataFrame) -> Figure:
     )
     loss = loss if outcome.quantile is None else "check loss × 2"
     score = (
-        f"Held-out mean {loss}" if outcome.criterion.startswith("cv") else outcome.criterion.upper()
+        f"Held-out mean {loss}"
+        if not outcome.criterion.endswith("bic")
+        else outcome.criterion.upper()
     )
     axes.set(xlabel=symbol[along], ylabel=score, title="Tuning of the group lasso")
     legend(axes, handles, loc="upper left", bbox_to_anchor=(1, 1))

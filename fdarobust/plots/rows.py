@@ -24,8 +24,8 @@ from fdarobust.plots.drawing import (
     panels,
     plain,
 )
-from fdarobust.record.fits import LiveFit
-from fdarobust.robust.reweight import CUTOFF
+from fdarobust.record.live import LiveFit
+from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE
 from fdarobust.terms.holes import leave_blank
 
@@ -77,7 +77,7 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
         legend(panel, handles, loc="best")
     _scatter(last, report["outlyingness"].to_numpy(), report["std_resid"].to_numpy(), report)
     last.axvline(FLAG_ABOVE, color=GREY, linestyle=":")
-    for limit in (-CUTOFF, CUTOFF):
+    for limit in (-BULK, BULK):
         last.axhline(limit, color=GREY, linestyle=":")
     if report["outlyingness"].max() > 10 * FLAG_ABOVE:
         last.set_xscale("symlog", linthresh=FLAG_ABOVE)
@@ -121,9 +121,9 @@ def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None
             handles[kind] = axes.scatter(
                 x[rows], resid[rows], s=22, color=colour, marker=marker, linewidths=0
             )
-    if np.abs(resid).max() > 5 * CUTOFF:
-        axes.set_yscale("symlog", linthresh=CUTOFF)
-        _plain_ticks(axes.yaxis, CUTOFF)
+    if np.abs(resid).max() > 5 * BULK:
+        axes.set_yscale("symlog", linthresh=BULK)
+        _plain_ticks(axes.yaxis, BULK)
     axes.set_ylabel("Standardised residual")
     legend(
         axes,

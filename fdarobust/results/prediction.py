@@ -9,26 +9,14 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._resources import one_blas_thread
-from fdarobust._typing import Floats
 from fdarobust.design.arrays import new_variables
-from fdarobust.design.layout import Predictors
-from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning
+from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning, require_choice
 from fdarobust.fitting.options import require_share
-from fdarobust.record.fits import LiveFit, SavedFit
+from fdarobust.record.evaluate import Evaluation
+from fdarobust.record.live import AnyFit
 
 _FAR = "lie far outside those that the model was fitted on. Check them before you trust the result."
 _PATCHY = "are observed on under half of the domain, so their intervals are too narrow."
-
-
-def term_columns(fit: LiveFit | SavedFit, predictors: Predictors) -> list[Floats]:
-    given = zip(fit.terms, predictors.treated, predictors.multipliers, strict=True)
-    return [term.columns(values, multiplier) for term, values, multiplier in given]
-
-
-def fitted_values(fit: LiveFit | SavedFit, predictors: Predictors) -> Floats:
-    units, columns = fit.outcome.units, term_columns(fit, predictors)
-    reduced = fit.outcome.coefficients.predict(units.reduce(predictors.scalars), columns)
-    return units.y_centre + units.y_scale * reduced
 
 
 class Prediction:
@@ -40,17 +28,22 @@ class Prediction:
         On the index of the data, with NaN for a row that lacks a predictor.
     """
 
-    def __init__(self, fit: LiveFit | SavedFit, data: Any, exog: Any) -> None:
+    def __init__(
+        self, fit: AnyFit, data: Any, exog: Any, which: str = "mean", **roles: Any
+    ) -> None:
+        require_choice("which", which, ("mean", "linear"))
         self._fit = fit
         with one_blas_thread():
             variables = new_variables(fit.layout, data, exog)
-            new = fit.layout.read(variables, fit.curve_model)
+            new = fit.layout.read(variables, fit.curve_model, **roles)
             index, self._complete, self._predictors = new.index, new.complete, new.predictors
             values = np.full(len(index), np.nan)
-            values[self._complete] = fitted_values(fit, self._predictors)
+            self._values = Evaluation(fit, self._predictors)
+            values[self._complete] = getattr(self._values, which)
             far = {
-                name: fence.beyond(self._predictors.curves[name])
-                for name, fence in fit.fences.items()
+                curve.source: fit.fences[curve.name].beyond(curves)
+                for curve, curves in zip(fit.layout.inputs, self._predictors.treated, strict=True)
+                if curve.name in fit.fences
             }
         self.predicted = pd.Series(values, index=index, name="predicted")
         patchy = {name: self._predictors.patchy[name] for name in far}
@@ -79,11 +72,7 @@ class Prediction:
             ``predicted``, ``obs_ci_lower`` and ``obs_ci_upper``.
         """
         require_share("alpha", alpha)
-        calibration, outcome, predictors = (
-            self._fit.calibration,
-            self._fit.outcome,
-            self._predictors,
-        )
+        calibration = self._fit.calibration
         low, high = calibration.offsets(alpha)
         if np.isinf(high - low):
             warnings.warn(
@@ -92,15 +81,8 @@ class Prediction:
                 SmallSampleWarning,
                 stacklevel=2,
             )
-        columns = term_columns(self._fit, predictors)
-        kept = [columns[j] for j in np.flatnonzero(outcome.coefficients.kept)]
-        scalars, unit = (
-            outcome.units.reduce(predictors.scalars),
-            np.full(len(self.predicted), np.nan),
-        )
-        unit[self._complete] = outcome.units.y_scale * calibration.spread(
-            scalars, np.hstack([scalars[:, :0], *kept])
-        )
+        unit = np.full(len(self.predicted), np.nan)
+        unit[self._complete] = self._fit.outcome.units.y_scale * np.sqrt(1 + self._values.variance)
         values = self.predicted.to_numpy()
         ends = {"obs_ci_lower": values + low * unit, "obs_ci_upper": values + high * unit}
         return pd.DataFrame({"predicted": values, **ends}, index=self.predicted.index)

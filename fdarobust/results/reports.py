@@ -7,8 +7,8 @@ import pandas as pd
 
 from fdarobust._numerics import any_in_row
 from fdarobust.data.labels import show_axis
-from fdarobust.record.fits import LiveFit, Outcome, SavedFit
-from fdarobust.robust.reweight import CUTOFF
+from fdarobust.record.live import AnyFit, LiveFit
+from fdarobust.record.parts import Outcome
 from fdarobust.robust.screen import FLAG_ABOVE
 
 VERDICTS = (
@@ -43,6 +43,10 @@ def reasons(outcome: Outcome) -> list[str]:
             found.append(f"lasso: pull {np.floor(100 * outcome.nearness[j]):.0f}% of lam")
         elif outcome.evidence is None:
             found.append("kept by the lasso")
+        elif outcome.shared[j]:
+            found.append(
+                f"joint evidence {outcome.evidence[j]:.1f} > {outcome.evidence_needed:.1f}"
+            )
         else:
             evidence, sign = (
                 outcome.evidence[j],
@@ -55,7 +59,7 @@ def reasons(outcome: Outcome) -> list[str]:
     return found
 
 
-def selection_table(fit: LiveFit | SavedFit) -> pd.DataFrame:
+def selection_table(fit: AnyFit) -> pd.DataFrame:
     outcome = fit.outcome
     columns = {
         "selected": outcome.coefficients.kept,
@@ -71,12 +75,13 @@ def selection_table(fit: LiveFit | SavedFit) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index([t.name for t in fit.layout.inputs], name="curve"))
 
 
-def search_table(outcome: Outcome) -> pd.DataFrame:
+def search_table(fit: AnyFit) -> pd.DataFrame:
+    outcome = fit.outcome
     names = ["lam", "phi", "score", "std_error", "n_selected", "converged"]
-    if (search := outcome.search) is None:
+    if (search := fit.search) is None:
         return pd.DataFrame(columns=[*names, "chosen"])
     table = pd.DataFrame({name: getattr(search, name) for name in names})
-    if outcome.criterion.startswith("cv"):
+    if not outcome.criterion.endswith("bic"):
         power = 2 if outcome.method in ("classical", "huber") else 1
         table[["score", "std_error"]] *= outcome.units.y_scale**power
     else:
@@ -90,30 +95,34 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
     kept = estimate.coefficients.kept
     in_model = any_in_row(flags.terms & kept)
     # A flagged curve in the model is named before a worse one that was dropped.
-    worst = np.where(in_model[:, None] & ~kept, -np.inf, flags.term_outlyingness).argmax(axis=1)
-    outlyingness = flags.term_outlyingness[np.arange(len(worst)), worst]
-    curve, covariate = any_in_row(flags.terms), any_in_row(flags.scalars)
+    by_term = np.column_stack([flags.outlyingness[:, flags.source_of], np.full(len(problem), -1e9)])
+    worst = np.where(in_model[:, None] & ~np.r_[kept, True], -np.inf, by_term).argmax(axis=1)
+    outlyingness = by_term[np.arange(len(worst)), worst] * bool(len(kept))
+    curve, covariate = any_in_row(flags.terms), flags.odd_covariate
 
-    misses = np.abs(estimate.standardised) > CUTOFF
+    misses = np.abs(estimate.standardised) > 6
     only_reports = fit.outcome.method != "robust" and fit.outcome.quantile is None
-    bad = estimate.doubted | (weights == 0) | (misses & only_reports)
+    bad = (weights == 0) | (misses & only_reports)
     # A mildly unusual curve cannot account for a response that is far from all others.
-    wild = (np.abs(problem.y) > CUTOFF) & (outlyingness < 2 * FLAG_ABOVE) & (weights == 0)
+    wild = (np.abs(problem.y) > 6) & (outlyingness < 2 * FLAG_ABOVE) & (weights == 0)
     cases = [bad & in_model & ~wild, bad & covariate, bad, curve, covariate]
     verdict = np.select(cases, [4, 5, 3, 1, 2], 0)
 
-    names = np.array([term.source for term in layout.inputs], dtype=object)[worst]
+    names = np.array([*(term.source for term in layout.inputs), ""], dtype=object)[worst]
     predictor = np.where(curve, names, "")
-    on_scalar = np.isin(verdict, (2, 5))
-    predictor[on_scalar] = np.array(layout.coding.names)[flags.scalar_outlyingness.argmax(axis=1)][
-        on_scalar
-    ]
+    if (on_scalar := np.isin(verdict, (2, 5))).any():
+        predictor[on_scalar] = np.array(layout.covariates)[
+            flags.covariates[on_scalar].argmax(axis=1)
+        ]
     ends = np.full((2, len(worst)), np.nan, dtype=object)
-    for k, (name, source) in enumerate(layout.sources.items()):
-        if len(rows := np.flatnonzero(curve & ~on_scalar & (names == name))):
-            stretch = flags.screens[k].worst_stretch(problem.curves[k][problem.rows[rows]])
-            for end, points in zip(ends, stretch, strict=True):
-                end[rows] = list(show_axis(source.grid[points], source.axis))
+    for j in np.unique(worst[curve & ~on_scalar]):
+        rows, k = np.flatnonzero(curve & ~on_scalar & (worst == j)), flags.source_of[j]
+        stretch, term = (
+            flags.screens[k].worst_stretch(problem.curves[k][problem.rows[rows]]),
+            layout.inputs[j],
+        )
+        for end, points in zip(ends, stretch, strict=True):
+            end[rows] = list(show_axis(term.grid[points], layout.sources[term.source].axis))
     table = pd.DataFrame(
         {
             "verdict": pd.Categorical.from_codes(verdict, pd.Index(VERDICTS)),

@@ -13,7 +13,7 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
-from fdarobust.record.fits import LiveFit, SavedFit
+from fdarobust.record.live import AnyFit
 from fdarobust.results.reports import reasons
 
 WIDTH = 78
@@ -85,9 +85,7 @@ def _latex(text: str) -> str:
     return text.translate(_LATEX)
 
 
-def summarise(
-    fit: LiveFit | SavedFit, params: pd.Series, intervals: pd.DataFrame, alpha: float
-) -> Summary:
+def summarise(fit: AnyFit, params: pd.Series, intervals: pd.DataFrame, alpha: float) -> Summary:
     outcome, assessment = fit.outcome, fit.assessment
     curves = [
         [
@@ -118,7 +116,7 @@ def summarise(
     return FitSummary(grids, _notes(fit))
 
 
-def _overview(fit: LiveFit | SavedFit) -> list[list[str]]:
+def _overview(fit: AnyFit) -> list[list[str]]:
     outcome, assessment = fit.outcome, fit.assessment
     left = {"Response": fit.layout.response, "Method": outcome.method}
     if outcome.quantile is not None:
@@ -138,28 +136,30 @@ def _overview(fit: LiveFit | SavedFit) -> list[list[str]]:
     left["Robust scale"] = f"{assessment.scale:.4g}"
 
     errors = {"CV RMSE*": assessment.held_out_rmse, "CV MAE*": assessment.held_out_mae}
+    if assessment.n_set_aside and not np.isnan(assessment.held_out_rmse_all):
+        errors["CV RMSE, all rows"] = assessment.held_out_rmse_all
     if outcome.quantile is not None:
         errors = {"CV check loss*": assessment.held_out_check}
     right = {
         "lam": f"{outcome.lam:.4g}",
         "phi": f"{outcome.phi:.4g}",
-        "Chosen by": "the caller" if outcome.search is None else outcome.criterion,
+        "Chosen by": outcome.criterion,
         **{
             name: "too few rows" if np.isnan(error) else f"{error:.4g}"
             for name, error in errors.items()
         },
         "Converged": "yes" if outcome.converged else "NO",
-        "Duality gap": f"{outcome.duality_gap:.1e}",
+        "Duality gap": f"{fit.optimum.duality_gap:.1e}",
     }
     sides = ([(f"{name}:", value) for name, value in side.items()] for side in (left, right))
     return [[*a, "", *b] for a, b in zip_longest(*sides, fillvalue=("", ""))]
 
 
-def _notes(fit: LiveFit | SavedFit) -> list[str]:
+def _notes(fit: AnyFit) -> list[str]:
     outcome, assessment = fit.outcome, fit.assessment
     if outcome.method == "robust":
         error = "* Optimistic: it leaves out rows set aside, and the same rows tuned the fit."
-    elif outcome.search is not None or outcome.penalty == "adaptive":
+    elif outcome.criterion != "the caller" or outcome.penalty == "adaptive":
         error = "* Optimistic: the same rows tuned the fit."
     else:
         error = "* Optimistic if lam and phi were chosen on these rows."
@@ -170,7 +170,8 @@ def _notes(fit: LiveFit | SavedFit) -> list[str]:
     ]
     if not outcome.converged:
         notes.append("The fit did not converge. Raise max_iter in control=.")
-    if outcome.search is not None and (failed := int((~outcome.search.converged).sum())):
+    search = None if outcome.criterion == "rule" else fit.search
+    if search is not None and (failed := int((~search.converged).sum())):
         notes.append(
             f"{failed} cells of the search had a fit that did not converge: see cv_results."
         )
@@ -178,10 +179,6 @@ def _notes(fit: LiveFit | SavedFit) -> list[str]:
         notes.append(f"{outcome.n_dropped} rows were dropped for a missing value or a zero weight.")
     if assessment.n_set_aside:
         notes.append("outlier_report() lists the rows set aside, and why.")
-    if assessment.n_blanked:
-        notes.append(
-            f"{assessment.n_blanked} rows count for less, with the median in place of a bad curve."
-        )
     for name, count in outcome.n_filled.items():
         if fit.layout.sources[name].sparse:
             notes.append(f"All {count} curves of {name} were smoothed from their own points.")

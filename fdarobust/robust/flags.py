@@ -1,65 +1,82 @@
-"""What the screen found in a problem, and the problem without the flagged values."""
+"""What the screen finds in a problem."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.fitting.problem import Problem
-from fdarobust.robust.screen import (
-    COVARIATE_FLAG_ABOVE,
-    FLAG_ABOVE,
-    Screen,
-    covariate_outlyingness,
-    learn_screen,
-)
+from fdarobust.robust.screen import FLAG_ABOVE, Screen, covariate_outlyingness, learn_screen
 
 
 @dataclass(frozen=True)
 class Flags:
-    """A screen per curve variable, and each row's outlyingness per term and scalar column."""
+    """A screen for each of the problem's ``curves``, and how each row fares.
+
+    Attributes
+    ----------
+    outlyingness : (n, curves)
+        How far the curve lies from the bulk.
+    isolation : (n, curves)
+        How badly the other rows' curves, unusual ones too, can make it up. 1 is typical.
+    covariates : (n, covariates)
+        Robust z-scores.
+    """
 
     screens: list[Screen]
-    term_outlyingness: Floats
-    scalar_outlyingness: Floats
-
-    @classmethod
-    def none(cls, problem: Problem) -> Flags:
-        return cls(
-            [], np.zeros((len(problem), len(problem.columns))), np.zeros_like(problem.scalars)
-        )
+    outlyingness: Floats
+    isolation: Floats
+    covariates: Floats
+    source_of: Ints
 
     @cached_property
     def terms(self) -> Bools:
-        return self.term_outlyingness > FLAG_ABOVE
+        """Which rows have an unusual curve, for each block."""
+        return self.outlyingness[:, self.source_of] > FLAG_ABOVE
 
     @cached_property
-    def scalars(self) -> Bools:
-        return self.scalar_outlyingness > COVARIATE_FLAG_ABOVE
+    def odd_covariate(self) -> Bools:
+        return any_in_row(self.covariates > FLAG_ABOVE)
 
-    def worst(self, terms: Ints) -> Floats:
-        """Each row's largest outlyingness among the scalars and these terms."""
-        scalars = np.where(self.scalars, self.scalar_outlyingness, -np.inf)
-        return np.hstack([scalars, self.term_outlyingness[:, terms]]).max(axis=1, initial=-np.inf)
+    def strangeness(self, terms: Sequence[int]) -> Floats:
+        """Each row's largest isolation among its unusual values; 0 if it has none.
 
-    def blanked(self, problem: Problem) -> Problem:
-        """With the median in place of every flagged value. The row still informs the rest."""
-        blocks = [
-            replace(b, columns=b.columns * ~f[:, None])
-            for b, f in zip(problem.blocks, self.terms.T, strict=True)
-        ]
-        return replace(problem, scalars=problem.scalars * ~self.scalars, blocks=blocks)
+        A kernel's block has no curves of its own.
+        """
+        sources = np.unique(self.source_of[[j for j in terms if j < len(self.source_of)]])
+        curves = self.isolation[:, sources] * (self.outlyingness[:, sources] > FLAG_ABOVE)
+        covariates = self.covariates * (self.covariates > FLAG_ABOVE)
+        return np.hstack([curves, covariates]).max(axis=1, initial=0)
+
+    def take(self, rows: Ints | Bools) -> Flags:
+        parts = self.outlyingness[rows], self.isolation[rows], self.covariates[rows]
+        return Flags(self.screens, *parts, self.source_of)
+
+
+def blanked(problem: Problem, cells: Bools, most_columns: int | None = None) -> Problem:
+    """With the median curve in the marked (row, block) cells. Such a row still informs the rest."""
+    blocks = [
+        replace(
+            block,
+            columns=block.columns[:, :most_columns] * ~marks[:, None],
+            roughness=block.roughness[:most_columns],
+        )
+        for block, marks in zip(problem.blocks, cells.T, strict=True)
+    ]
+    return replace(problem, blocks=blocks)
 
 
 def screen_problem(problem: Problem) -> Flags:
-    screens = [learn_screen(curves, problem.rows, problem.weights) for curves in problem.curves]
-    pairs = zip(screens, problem.curves, strict=True)
-    by_source = np.column_stack([screen.outlyingness(x)[problem.rows] for screen, x in pairs])
-    return Flags(
-        screens,
-        by_source[:, problem.source_of],
-        covariate_outlyingness(problem.scalars, problem.weights),
-    )
+    screens, (outlyingness, isolation) = [], np.empty((2, len(problem), len(problem.curves)))
+    for k, curves in enumerate(problem.curves):
+        screen, outlyingness[:, k], isolation[:, k] = learn_screen(
+            curves, problem.rows, problem.weights
+        )
+        screens.append(screen)
+    covariates = covariate_outlyingness(problem.covariates, problem.weights)
+    return Flags(screens, outlyingness, isolation, covariates, problem.source_of)

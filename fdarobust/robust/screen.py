@@ -1,4 +1,4 @@
-"""Step 1 of the default fit: flag curves and covariate values that are unlike the rest."""
+"""Flagging curves and covariate values that are unlike the rest."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ MOST_COMPONENTS = 10
 CORE_SHARE = 0.55
 CONCENTRATION_STEPS = 3
 FLAG_ABOVE = 3.0
-COVARIATE_FLAG_ABOVE = 3.5
 # Variation under this share of the largest is too faint to make a curve unusual.
 FAINT = 1e-3
 
@@ -57,6 +56,14 @@ class Screen:
     def _standardise(self, curves: Floats) -> Floats:
         return np.clip((_binned(curves) - self.centre) / self.unit, -1e50, 1e50)
 
+    def whitened(self, standard: Floats) -> Floats:
+        """Scores and what lies outside the components, each of typical size; wild rows tamed."""
+        centred = standard - self.mean
+        scores = centred @ self.axes
+        outside = (centred - scores @ self.axes.T) / max(self.typical[1], self.spread[1]) ** 1.5
+        white = np.hstack([scores / self.sds, 1.5 * outside])
+        return white / np.maximum(np.sqrt(np.vecdot(white, white)) / 1e3, 1)[:, None]
+
     def _distances(self, standard: Floats) -> Floats:
         centred = standard - self.mean
         scores = centred @ self.axes
@@ -68,10 +75,13 @@ class Screen:
         return ((self._distances(standard) - self.typical) / self.spread).max(axis=1)
 
 
-def learn_screen(curves: Floats, rows: Ints, weights: Floats) -> Screen:
-    """Concentrate on the most central curves, then widen to all that are not flagged."""
+def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Floats, Floats]:
+    """The screen of these rows of ``curves``, and each one's outlyingness and isolation.
+
+    It concentrates on the most central curves, then widens to all that are not flagged.
+    """
     some = thin(len(rows), MOST_ROWS)
-    binned, weights = _binned(curves[rows[some]]), weights[some]
+    binned, weights = _binned(curves[rows[some]]), counts[some]
     centre = median(binned, weights)
     deviations = np.abs(binned - centre)
     unit = MAD_TO_SD * median(deviations, weights)
@@ -88,7 +98,20 @@ def learn_screen(curves: Floats, rows: Ints, weights: Floats) -> Screen:
         core = outlyingness <= quantile(outlyingness, CORE_SHARE, weights) * (1 + 1e-12) + 1e-12
         screen = _refit(screen, standard, weights, core)
         outlyingness = np.maximum(screen._outlyingness(standard) + 10, 0)
-    return _refit(screen, standard, weights, outlyingness <= 10 + FLAG_ABOVE)
+    screen = _refit(screen, standard, weights, outlyingness <= 10 + FLAG_ABOVE)
+
+    white = screen.whitened(standard)
+    gram = (white.T * weights) @ white + white.shape[1] / 8 * np.eye(white.shape[1])
+    precision, fitted = np.linalg.inv(gram), np.zeros(len(rows))
+    fitted[some] = weights
+    outlyingness, leverage = np.empty((2, len(rows)))
+    for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // (2 * MOST_ROWS)):
+        if len(some) < len(rows):
+            white = screen.whitened(standard := screen._standardise(curves[rows[part]]))
+        outlyingness[part] = screen._outlyingness(standard)
+        leverage[part] = np.vecdot(white @ precision, white)
+    isolation = np.sqrt(np.abs(leverage) / np.maximum(1 - fitted * leverage, 1e-9))
+    return screen, outlyingness, isolation / (float(median(isolation, counts)) or 1e-3)
 
 
 def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Screen:
@@ -120,15 +143,16 @@ def _binned(curves: Floats) -> Floats:
     return np.add.reduceat(curves, edges[:-1], axis=1) / np.diff(edges)
 
 
-def covariate_outlyingness(scalars: Floats, weights: Floats) -> Floats:
+def covariate_outlyingness(covariates: Floats, weights: Floats) -> Floats:
     """Robust z-scores in each column that is not an indicator.
 
-    A column that is mostly one value, as in an interaction with a factor, is judged on the rest.
+    A column that is mostly one value, such as a dose that most rows lack, is judged on the rest.
     """
-    result = np.zeros_like(scalars)
-    for column, scores in zip(scalars.T, result.T, strict=True):
-        rows = column != 0 if np.average(column == 0, weights=weights) > 0.3 else slice(None)
+    result = np.zeros_like(covariates)
+    for column, scores in zip(covariates.T, result.T, strict=True):
+        usual = column == median(column, weights)
+        rows = ~usual if np.average(usual, weights=weights) > 0.3 else slice(None)
         if len(np.unique(column[rows])) > 5:
             deviations = column[rows] - median(column[rows], weights[rows])
-            scores[rows] = np.abs(deviations) / robust_sd(deviations, weights[rows])
+            scores[rows] = np.abs(deviations) / (robust_sd(deviations, weights[rows]) or 1.0)
     return result

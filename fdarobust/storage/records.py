@@ -28,13 +28,23 @@ from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
-from fdarobust.mixed.ridge import Covariance
-from fdarobust.record.fits import Assessment, Outcome, SavedFit
+from fdarobust.mixed.posterior import Covariance
+from fdarobust.record.live import reported_coefficients
+from fdarobust.record.parts import (
+    Assessment,
+    Nonlinear,
+    Optimum,
+    Outcome,
+    SavedFit,
+    Sensitivity,
+    Subjects,
+)
 from fdarobust.robust.screen import Screen
 from fdarobust.storage import constants
 from fdarobust.storage.schema import DTYPES, SCHEMA, SchemaError, split
 from fdarobust.terms.basis import Basis
 from fdarobust.terms.inputs import CurveInput
+from fdarobust.terms.kernel import Aspects, KernelTerm
 from fdarobust.terms.linear import LinearTerm
 from fdarobust.terms.modes import Modes
 from fdarobust.terms.options import TermOptions
@@ -61,6 +71,12 @@ CLASSES: dict[str, Any] = {
     "curve_model": CurveModel,
     "path": Path,
     "outcome": Outcome,
+    "optimum": Optimum,
+    "subjects": Subjects,
+    "nonlinear": Nonlinear,
+    "kernel": KernelTerm,
+    "aspects": Aspects,
+    "sensitivity": Sensitivity,
     "units": Units,
     "coefficients": Coefficients,
     "search": Search,
@@ -90,7 +106,7 @@ def _functions(fit: SavedFit) -> list[_Function]:
             term.curve.start + term.curve.length * term.basis.knots,
             fit.outcome.units.y_scale * term.spline_coefficients(coef),
         )
-        for term, coef in zip(fit.terms, fit.outcome.coefficients.blocks, strict=True)
+        for term, coef in zip(fit.terms, reported_coefficients(fit), strict=True)
     ]
 
 

@@ -13,7 +13,8 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.design.layout import Layout
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
-from fdarobust.record.fits import LiveFit, SavedFit, snapshot
+from fdarobust.record.live import AnyFit, snapshot
+from fdarobust.record.parts import SavedFit
 from fdarobust.storage import archive, probes, records, schema
 from fdarobust.storage.schema import VERSION
 from fdarobust.storage.version1.migration import migrate
@@ -21,7 +22,7 @@ from fdarobust.storage.version1.migration import migrate
 FORMAT = "fdarobust model"
 
 
-def write(fit: LiveFit | SavedFit, path: str | os.PathLike[str]) -> None:
+def write(fit: AnyFit, path: str | os.PathLike[str]) -> None:
     layout = _storable(fit.layout)
     scope = describe_scope(layout.scope, layout.expressions, lambda f: probes.probe(layout, f))
     document = records.describe(replace(snapshot(fit), layout=replace(layout, scope=scope)))

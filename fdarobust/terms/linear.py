@@ -40,6 +40,16 @@ class LinearTerm:
     def _bsplines(self) -> sparse.csr_array:
         return self.basis.design(self.curve.to_unit(self.curve.grid))
 
+    @property
+    def origin(self) -> Floats:
+        """What centring takes from the columns."""
+        return self.modes.from_integrals(self.centre) / self.scale
+
+    @property
+    def constant(self) -> Floats:
+        """The uncentred columns of an integrand that is 1 everywhere."""
+        return self.modes.from_integrals(self.curve.weights @ self._bsplines) / self.scale
+
     def columns(self, values: Floats, multiplier: Floats | None) -> Floats:
         centred = _integrals(self.curve, self.basis, values) - self.centre
         columns = self.modes.from_integrals(centred) / self.scale

@@ -20,6 +20,7 @@ from fdarobust.storage.version1.recovery import recover_modes
 from fdarobust.terms.basis import Basis
 
 Record = dict[str, Any]
+OPTIMUM = ("objective", "duality_gap", "n_iter")
 
 
 def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
@@ -36,11 +37,22 @@ def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
         ],
         "curve_models": old["curve_models"],
         "path": old["path"],
-        "outcome": outcome | {"search": _search(outcome["search"])},
-        "assessment": old["assessment"],
+        "outcome": _outcome(outcome),
+        "optimum": {name: outcome[name] for name in OPTIMUM},
+        "search": _search(outcome["search"]),
+        **dict.fromkeys(("subjects", "nonlinear", "sensitivity", "linearity")),
+        "assessment": _without(old["assessment"], "n_blanked") | {"held_out_rmse_all": np.nan},
         "uncertainty": old["uncertainty"],
-        "calibration": old["calibration"],
-        "fences": old["fences"],
+        "calibration": old["calibration"]
+        | {"sizes": np.array([len(coef) * coef.any() for coef in blocks]), "between": 0.0},
+        "fences": {
+            next(
+                t["name"]
+                for t, c in zip(terms, blocks, strict=True)
+                if t["source"] == source and c.any()
+            ): fence
+            for source, fence in old["fences"].items()
+        },
     }
 
 
@@ -97,6 +109,19 @@ def _function(term: Record, splines: Floats) -> Record:
         "degree": term["basis"]["degree"],
         "knots": term["start"] + term["length"] * Basis(**term["basis"]).knots,
         "coefficients": splines / (term["scale"] * term["length"]),
+    }
+
+
+def _without(record: Record, *names: str) -> Record:
+    return {name: value for name, value in record.items() if name not in names}
+
+
+def _outcome(old: Record) -> Record:
+    return _without(old, *OPTIMUM, "search") | {
+        "criterion": "the caller" if old["search"] is None else old["criterion"],
+        "asked_nonlinear": False,
+        "dispersion": None,
+        "shared": np.zeros(len(old["nearness"]), dtype=bool),
     }
 
 

@@ -1,0 +1,43 @@
+"""The user's last word on rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._typing import Bools, Ints
+from fdarobust.design.predictors import Sample
+from fdarobust.exceptions import OptionError
+
+FEWEST_ROWS = 3
+
+
+def read_rulings(sample: Sample, keep: Any, drop: Any) -> Ints:
+    """1 for each row of the sample that is labelled in ``keep``, and -1 for each in ``drop``."""
+    kept, dropped = _marked(sample.index, keep, "keep"), _marked(sample.index, drop, "drop")
+    if (both := sample.index[kept & dropped]).size:
+        raise OptionError(f"Row {both[0]!r} is in both keep= and drop=. Leave it out of one.")
+    if (left := int((~dropped).sum())) < FEWEST_ROWS:
+        raise OptionError(f"drop= leaves {left} rows, and a fit needs {FEWEST_ROWS}. Drop fewer.")
+    return kept.astype(int) - dropped
+
+
+def _marked(index: pd.Index, labels: Any, option: str) -> Bools:
+    if labels is None:
+        return np.zeros(len(index), dtype=bool)
+    one_key = isinstance(labels, tuple) and isinstance(index, pd.MultiIndex)
+    labels = list(labels) if pd.api.types.is_list_like(labels) and not one_key else [labels]
+    if labels and index.dtype != bool and all(map(pd.api.types.is_bool, labels)):
+        raise OptionError(f"{option}= takes row labels, not a mask. Pass data.index[mask].")
+    marked = np.zeros(len(index), dtype=bool)
+    for label in labels:
+        try:
+            marked[index.get_loc(label)] = True
+        except (KeyError, TypeError, pd.errors.InvalidIndexError) as error:
+            raise OptionError(
+                f"{option}= names the row {label!r}, which is not among the rows fitted, such as "
+                f"{index[:1].tolist()[0]!r}. Give labels of the index of outlier_report()."
+            ) from error
+    return marked

@@ -1,0 +1,41 @@
+"""The methods of estimation, each of which gives a `Fit`."""
+
+from __future__ import annotations
+
+from fdarobust._typing import Ints
+from fdarobust.design.layout import Layout, Sample
+from fdarobust.exceptions import OptionError
+from fdarobust.fitting.options import FitOptions
+from fdarobust.fitting.problem import make_problem
+from fdarobust.lasso.folds import plan_folds
+from fdarobust.methods.default import DefaultFit
+from fdarobust.methods.fit import Fit, Setup
+from fdarobust.methods.penalised import fit_lasso
+from fdarobust.methods.quantile import fit_quantile
+
+__all__ = ["Fit", "estimate"]
+
+
+def estimate(
+    layout: Layout, sample: Sample, options: FitOptions, rulings: Ints | None = None
+) -> Fit:
+    """``rulings`` is 1 for each row that the user keeps, and -1 for each that the user drops."""
+    is_default = options.method == "robust" and options.quantile is None
+    _refuse_pairings(layout, options, is_default)
+    problem, terms, place = make_problem(layout, sample, is_default, rulings)
+    setup = Setup(problem, terms, place, plan_folds(problem, sample, place, options), options)
+    if is_default:
+        return DefaultFit(setup)
+    return fit_quantile(setup) if options.method == "robust" else fit_lasso(setup)
+
+
+def _refuse_pairings(layout: Layout, options: FitOptions, is_default: bool) -> None:
+    setting = f"method={options.method!r}" if options.quantile is None else "quantile="
+    regions = any(curve.options.regions for curve in layout.inputs)
+    if options.quantile is not None and layout.family != "gaussian":
+        raise OptionError(f"quantile= does not go with family={layout.family!r}. Leave one out.")
+    for name, asked in (("nonlinear=True", options.nonlinear), ("regions=True", regions)):
+        if asked and not is_default:
+            raise OptionError(f"{name} does not go with {setting}. Leave one out.")
+    if options.nonlinear and regions:
+        raise OptionError("nonlinear=True does not go with regions=True. Leave one out.")

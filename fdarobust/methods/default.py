@@ -1,0 +1,126 @@
+"""The default method: a mixed model whose rows and curves are searched from a group lasso."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust._typing import Floats
+from fdarobust.fitting.options import FitOptions
+from fdarobust.fitting.problem import Coefficients
+from fdarobust.lasso.criteria import CrossValidation
+from fdarobust.lasso.search import COARSE, Search, search
+from fdarobust.lasso.start import Start, quick_start
+from fdarobust.lasso.tuned import Penalised, fit_penalised
+from fdarobust.methods.fit import Fit, LassoStep, Setup
+from fdarobust.methods.penalised import step_of
+from fdarobust.mixed.average import ALONE, Average
+from fdarobust.robust import search as robust
+from fdarobust.robust.flags import blanked
+from fdarobust.robust.nonlinear import add_kernel
+from fdarobust.robust.rows import RowModel
+from fdarobust.solver import CheckLoss
+
+# The lasso only starts the search, so it gets each curve's smoothest modes.
+START_MODES = 24
+# A curve with less pull than this share of lam is constant, or was shut out by the user's lam.
+NO_PULL = 1e-3
+
+
+class DefaultFit(Fit):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._tuned: Penalised | None = None
+        start, count = self._start(), len(self.problem.blocks)
+        self.eligible = np.flatnonzero(~(start.nearness <= NO_PULL)).tolist()
+        rows, progress = (
+            robust.Search(RowModel(self.problem), self.flags),
+            self.options.control.progress,
+        )
+        self.straight = found = rows.run(start, self.eligible, progress)
+        if self.options.nonlinear:
+            self.bent = add_kernel(rows, found, self.terms, self.eligible, progress)
+            found = found if self.bent is None else self.bent.found
+        self.found, self.choice = found, found.choice
+        self.problem = replace(self.problem, family=found.fit.working.problem.family)
+        self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
+        coefficients = found.fit.coefficients
+        self.coefficients = Coefficients(coefficients.scalars, coefficients.blocks[:count])
+
+    def _start(self) -> Start:
+        """The lasso is tuned by a search only if the user says how."""
+        options, problem = self.options, blanked(self.problem, self.flags.terms, START_MODES)
+        weights = problem.penalty_weights
+        if options.asks_for_tuning:
+            self._tuned = fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
+            options = _fixed(options, self._tuned.fit.lam, self._tuned.fit.phi)
+        start = quick_start(problem, options)
+        if options.lam is None:  # solved afresh, so that passing lam back gives the same fit
+            start = quick_start(problem, _fixed(options, start.lam, start.phi))
+        self.step = LassoStep(start.lam, start.phi, start.kept, start.nearness, weights)
+        if self._tuned is not None and options.penalty != "lasso":
+            self.step = step_of(self._tuned)
+        return replace(start, kept=self.step.kept)
+
+    @cached_property
+    def lasso(self) -> Penalised:
+        if self._tuned is not None:
+            return self._tuned
+        problem = blanked(self.problem, self.flags.terms, START_MODES)
+        options = _fixed(self.options, self.step.lam, self.step.phi)
+        return fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
+
+    @cached_property
+    def search(self) -> Search | None:
+        """Without a search of its own, the fit is set among its neighbours in ``lam``."""
+        if self._tuned is not None or not (self.options.searches and self.plan.possible):
+            return self.lasso.search
+        if not len((lasso := self.lasso.lasso).penalised):
+            return None
+        options = replace(lasso.options, lam=self.step.lam * 10 ** (np.arange(-4, 5) / 2))
+        around = type(lasso)(lasso.problem, lasso.loss, options)
+        found = search(around, CrossValidation(self.plan.folds), COARSE)
+        return replace(found, best=int(np.abs(found.lam - self.step.lam).argmin()))
+
+    @property
+    def mixed(self) -> Average:
+        return self.found.fit
+
+    @property
+    def weights(self) -> Floats:
+        return self.mixed.working.weights * (self.problem.weights > 0)
+
+    @property
+    def linear(self) -> Floats:
+        return self.mixed.population
+
+    @property
+    def held_out(self) -> Floats:
+        alone = (self.mixed.variance > ALONE) & (self.weights > 0)
+        return np.where(alone, np.nan, self.mixed.held_out)
+
+    @property
+    def variance(self) -> Floats:
+        return self.mixed.variance
+
+    @property
+    def standardised(self) -> Floats:
+        return self.found.judgement.standardised
+
+    @property
+    def scale(self) -> float:
+        return self.found.judgement.scale
+
+    @property
+    def freedom(self) -> Floats:
+        return self.mixed.freedom[: len(self.terms)]
+
+    @property
+    def subject_effects(self) -> Floats | None:
+        return self.mixed.subject_effects
+
+
+def _fixed(options: FitOptions, lam: float, phi: float) -> FitOptions:
+    return replace(options, lam=lam, phi=phi, criterion="cv")

@@ -1,0 +1,166 @@
+"""The average of the fits under several priors and all their multiples.
+
+The marginal likelihood alone smooths too much where the model is only roughly true, and the
+held-out loss alone is erratic, so each fit is weighed by the mean of the two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust._typing import Floats
+from fdarobust.fitting.problem import Coefficients
+from fdarobust.mixed.posterior import Posterior
+from fdarobust.mixed.prior import Prior
+from fdarobust.mixed.reml import HOPELESS
+from fdarobust.mixed.working import Working
+
+# Neither score is a true likelihood of the fits, so differences in them are discounted.
+TEMPERATURE = 3.0
+# A row whose held-out variance is larger than this is the only one of its kind.
+ALONE = 1e5
+# With more rows than this the likeliest fit is all that counts, and the others are not scored.
+AMPLE_ROWS = 3000
+MOST_SCORING_STEPS = 25
+
+
+def votes(deviances: Floats) -> Floats:
+    weights = np.exp((deviances.min() - deviances) / (2 * TEMPERATURE))
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Member:
+    """One prior's part in an average: the sum of its posterior's gains, by their votes."""
+
+    prior: Prior
+    posterior: Posterior
+    gain: Floats
+
+
+@dataclass(frozen=True)
+class Average:
+    """A fit of ``working``.
+
+    Attributes
+    ----------
+    held_out, variance : (n,)
+        Each row's linear predictor without its subject, and that one's variance over the errors'.
+    prior : Prior
+        The one with most votes.
+    score : float
+        That one's mean of the marginal and the held-out deviance.
+    """
+
+    working: Working
+    members: list[Member]
+    held_out: Floats
+    variance: Floats
+    prior: Prior
+    score: float
+    converged: bool = True
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        problem = self.working.problem
+        blocks: list[Floats] = [np.zeros(block.columns.shape[1]) for block in problem.blocks]
+        for member in self.members:
+            for j, coef in member.prior.split(member.posterior.coef(member.gain)).items():
+                blocks[j][: len(coef)] += coef
+        of_blocks = Coefficients(np.zeros(problem.scalars.shape[1]), blocks)
+        null = self.working.regression(Prior({}))
+        left = replace(null, y=null.y - of_blocks.predict(problem.scalars, problem.columns))
+        return Coefficients(left.scalar_coefficients(np.zeros(0)), blocks)
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """Effective degrees of freedom of each block."""
+        freedom = np.zeros(len(self.working.problem.blocks))
+        for member in self.members:
+            for j, each in member.prior.split(member.posterior.freedom(member.gain)).items():
+                freedom[j] += each.sum()
+        return freedom
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Under the leading prior."""
+        return self.working.posterior(self.prior)
+
+    @property
+    def error_variance(self) -> float:
+        """Of a row of weight 1."""
+        return self.working.likelihood.variance(float(self.posterior.misfit()[0]))
+
+    @cached_property
+    def population(self) -> Floats:
+        """The fitted linear predictor, with the offset."""
+        problem = self.working.problem
+        linear = self.coefficients.predict(problem.scalars, problem.columns)
+        return linear if problem.offset is None else linear + problem.offset
+
+    @cached_property
+    def subject_effects(self) -> Floats | None:
+        shared = self.working.intercepts
+        return None if shared is None else shared.effects(self.working.response - self.population)
+
+    @property
+    def linear(self) -> Floats:
+        """With the subjects' effects too."""
+        if self.subject_effects is None:
+            return self.population
+        return self.population + self.subject_effects[self.working.problem.clusters]
+
+
+def average(working: Working, priors: Sequence[Prior]) -> Average:
+    posteriors = [working.posterior(prior) for prior in priors]
+    least, n = min(each.deviances.min() for each in posteriors), len(working.weights)
+    window = HOPELESS + 0.3 * n if n <= AMPLE_ROWS else 0
+    scored, scores, counts = [], [], None
+    for prior, posterior in zip(priors, posteriors, strict=True):
+        if (plausible := posterior.deviances <= least + window).any():
+            multiples = posterior.multiples[plausible]
+            resid, variance = posterior.held_out(multiples)
+            if counts is None:
+                counts = working.counts * (variance[0] < ALONE)
+            loss = working.loss(working.response - resid, counts)
+            scored.append((prior, posterior, multiples, resid, variance))
+            scores.append((posterior.deviances[plausible] + loss) / 2)
+    shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
+
+    members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)
+    for (prior, posterior, multiples, resid, variance), share in zip(scored, shares, strict=True):
+        members.append(Member(prior, posterior, share @ posterior.gains(multiples)))
+        held_out -= share @ resid
+        mean_variance += share @ variance
+    best = int(np.argmin([each.min() for each in scores]))
+    leader = scored[best][0].scaled(scored[best][2][scores[best].argmin()])
+    return Average(working, members, held_out, mean_variance, leader, float(scores[best].min()))
+
+
+def blend(first: Average, second: Average, share: float) -> Average:
+    """Two fits of the same working problem, with this share for the first, whose prior leads."""
+    shares = ((first, share), (second, 1 - share))
+    return replace(
+        first,
+        members=[replace(m, gain=m.gain * part) for each, part in shares for m in each.members],
+        held_out=share * first.held_out + (1 - share) * second.held_out,
+    )
+
+
+def fit(working: Working, priors: Sequence[Prior], tol: float = 0.05) -> Average:
+    """`average`, repeated until the linear predictor moves by under ``tol`` standard errors."""
+    if working.problem.is_gaussian:
+        return average(working, priors)
+    for step in range(MOST_SCORING_STEPS):
+        found = average(working, priors)
+        move = found.linear - working.linear
+        if working.precision @ move**2 < tol**2 * working.problem.weights.sum() * (1 + step):
+            return found
+        # A linearised model is not to be trusted far, and shorter steps end any swinging.
+        linear = working.linear + move.clip(-3, 3) * min(1, 4 / (step + 1))
+        working = replace(working, linear=linear)
+    return replace(found, converged=False)

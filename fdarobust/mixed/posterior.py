@@ -1,0 +1,161 @@
+"""The fit of a regression under a normal prior on its blocks, and every multiple of that prior.
+
+Prior variances are relative to the error variance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust._typing import Floats
+from fdarobust.mixed.regression import Likelihood, Regression
+
+# The prior variance of the strongest direction over its sampling variance: from nothing to
+# the most that rounding allows. The deviance can have two minima in it, so all are tried.
+SIGNALS = np.geomspace(1e-3, 1e11, 29)
+ONE = np.ones(1)
+
+
+class Spectrum:
+    """Whitened columns ``data[:, :-1]`` times ``root``, and their response, on principal axes."""
+
+    def __init__(self, data: Floats, root: Floats, likelihood: Likelihood) -> None:
+        self.root, self.likelihood = root, likelihood
+        scaled, y = data[:, : len(root)] * root, data[:, -1]
+        self._wide = scaled if scaled.shape[1] > len(scaled) else None
+        gram = scaled.T @ scaled if self._wide is None else scaled @ scaled.T
+        strength, axes = np.linalg.eigh(gram)
+        first = strength.searchsorted(max(1e-14 * strength.max(initial=0), 1e-24))
+        self.strength, self._vectors = strength[first:], axes[:, first:]
+        if self._wide is None:
+            self.moments = (y @ scaled) @ self._vectors
+        else:
+            self.moments = (y @ self._vectors) * np.sqrt(self.strength)
+        self.total = float(y @ y)
+
+    @cached_property
+    def axes(self) -> Floats:
+        """Orthonormal directions among the prior-scaled coefficients."""
+        if self._wide is None:
+            return self._vectors
+        return self._wide.T @ (self._vectors / np.sqrt(self.strength))
+
+    @cached_property
+    def multiples(self) -> Floats:
+        """Those of the prior that leave the errors some freedom."""
+        if not len(self.strength):
+            return ONE
+        multiples = SIGNALS / self.strength[-1]
+        freedom = self.gains(multiples) @ self.strength
+        return multiples[: max(1, freedom.searchsorted(0.9 * self.likelihood.freedom))]
+
+    @cached_property
+    def deviances(self) -> Floats:
+        return self.deviance(self.multiples)
+
+    def gains(self, multiples: Floats) -> Floats:
+        """The posterior variance along each axis (columns) at each multiple (rows)."""
+        return multiples[:, None] / (1 + multiples[:, None] * self.strength)
+
+    def misfit(self, multiples: Floats = ONE) -> Floats:
+        """The penalised sum of squares."""
+        left = self.total - self.gains(multiples) @ self.moments**2
+        return np.maximum(left, max(1e-13 * self.total, 1e-30))
+
+    def deviance(self, multiples: Floats = ONE) -> Floats:
+        complexity = np.log1p(multiples[:, None] * self.strength).sum(axis=1)
+        return self.likelihood.deviance(self.misfit(multiples), complexity)
+
+    def coef(self, gain: Floats | None = None) -> Floats:
+        """For one row of `gains`, or a weighted sum of them; by default at the prior itself."""
+        gain = self.gains(ONE)[0] if gain is None else gain
+        return self.root * (self.axes @ (gain * self.moments))
+
+    def freedom(self, gain: Floats | None = None) -> Floats:
+        """Effective degrees of freedom of each column."""
+        return self.axes**2 @ ((self.gains(ONE)[0] if gain is None else gain) * self.strength)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Of a fit's coefficients per unit error variance: the prior's, less what the data settled."""
+
+    scalar_root: Floats
+    on_scalars: Floats
+    prior_root: Floats
+    settled: Floats
+
+    def variance(self, scalars: Floats, columns: Floats) -> Floats:
+        """Of each row's combination of the coefficients."""
+        of_scalars = scalars @ self.scalar_root
+        of_prior = (columns - of_scalars @ self.on_scalars) * self.prior_root
+        first, second, third = (
+            np.vecdot(each, each) for each in (of_scalars, of_prior, of_prior @ self.settled)
+        )
+        return first + np.maximum(second - third, 0)
+
+    def root_of(self, part: slice) -> Floats:
+        """A root of the covariance of one block's coefficients."""
+        settled = self.settled[part]
+        left, axes = np.linalg.eigh(np.eye(len(settled)) - settled @ settled.T)
+        return self.prior_root[part, None] * axes * np.sqrt(np.maximum(left, 0))
+
+
+class Posterior(Spectrum):
+    """A spectrum that knows its rows."""
+
+    def __init__(self, regression: Regression, variances: Floats) -> None:
+        super().__init__(regression.compressed, np.sqrt(variances), regression.likelihood)
+        self.regression = regression
+
+    def covariance(self) -> Covariance:
+        settled = self.axes * np.sqrt(self.strength / (1 + self.strength))
+        regression = self.regression
+        return Covariance(regression.scalar_root, regression.on_scalars[:, :-1], self.root, settled)
+
+    @cached_property
+    def _row_axes(self) -> Floats:
+        to_rows, regression = self.root[:, None] * self.axes / self.strength**0.5, self.regression
+        return np.vstack([regression.white(part)[:, :-1] @ to_rows for part in regression.chunks])
+
+    def whiten(self, columns: Floats, multiple: float = 1.0, power: float = 0.5) -> Floats:
+        """Columns (n, k) on the scale where the errors and the blocks' effects together are white.
+
+        With ``power=1`` it gives what the fit leaves of them, on the errors' white scale.
+        """
+        columns = self.regression.contrasts(columns)
+        taken = 1 - (1 + multiple * self.strength) ** -power
+        columns -= self._row_axes @ (taken[:, None] * (self._row_axes.T @ columns))
+        return columns
+
+    def held_out(self, multiples: Floats = ONE) -> tuple[Floats, Floats]:
+        """Residuals and excess variances, per multiple and row, without the row's subject."""
+        regression, gains = self.regression, self.gains(multiples)
+        resid, variance = np.empty((2, len(multiples), len(regression.y)))
+        to_scores, shared = self.root[:, None] * self.axes, regression.intercepts
+        chunks = regression.chunks
+        for group in chunks if shared is None else shared.by_size(chunks[0].stop):
+            rows = group if isinstance(group, slice) else group.ravel()
+            adjusted, precision = regression.adjusted(rows), regression.precision[rows]
+            scores, of_scalars = adjusted[:, :-1] @ to_scores, regression.scalar_scores[rows]
+            errors = adjusted[:, -1] - (gains * self.moments) @ scores.T
+            if shared is None or isinstance(group, slice):
+                spread = gains @ (scores**2).T + np.vecdot(of_scalars, of_scalars)
+                left = np.maximum(1 - precision * spread, 1e-12)
+                errors, spread = errors / left, spread / left
+            else:
+                spread = np.empty_like(errors)
+                for k, gain in enumerate(np.sqrt(gains)):
+                    factor = np.hstack([of_scalars, scores * gain]).reshape(*group.shape, -1)
+                    errors[k], spread[k] = shared.leave_out(
+                        group, factor, errors[k].reshape(group.shape)
+                    )
+            # An unweighted row may also point along directions that the fit has not seen.
+            if len(self.strength) < len(self.root) and (out := precision == 0).any():
+                unseen = adjusted[out, :-1] ** 2 @ self.root**2 - np.sum(scores[out] ** 2, axis=1)
+                spread[:, out] += multiples[:, None] * np.maximum(unseen, 0)
+            resid[:, rows], variance[:, rows] = errors, spread
+        return resid, variance

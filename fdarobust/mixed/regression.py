@@ -1,0 +1,154 @@
+"""The data of a weighted regression, with its unpenalised columns projected out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from fdarobust._typing import Floats, Ints
+from fdarobust.mixed.intercepts import Intercepts
+
+# The scalars' prior precision: just enough for a finite answer at a level that no weighted row
+# has or, with a known scale, for classes that a scalar separates.
+SCALAR_RIDGE = 1e-10
+SEPARATION_RIDGE = 1e-2
+CHUNK_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """How a penalised sum of squares becomes a deviance.
+
+    The error variance is estimated from ``freedom`` independent residuals, or is known to be 1.
+    """
+
+    freedom: float
+    known_scale: bool = False
+
+    def variance(self, misfit: float) -> float:
+        return 1.0 if self.known_scale else misfit / self.freedom
+
+    def deviance(self, misfit: Floats | float, log_determinant: Floats | float) -> Floats:
+        """Minus twice the restricted log marginal likelihood, up to a constant."""
+        fit = misfit if self.known_scale else self.freedom * np.log(misfit)
+        return np.add(fit, log_determinant)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """``y`` on ``scalars`` and ``blocks``, with an error precision for each row.
+
+    The columns are put together a few rows at a time, so that a fit holds no copy of them.
+    """
+
+    y: Floats
+    scalars: Floats
+    blocks: list[Floats]
+    precision: Floats
+    likelihood: Likelihood
+    intercepts: Intercepts | None = None
+
+    @cached_property
+    def width(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @cached_property
+    def chunks(self) -> list[slice]:
+        stride = max(CHUNK_CELLS // (self.width + 1), 4 * self.width)
+        return [slice(start, start + stride) for start in range(0, len(self.y), stride)]
+
+    @cached_property
+    def _parts(self) -> list[Floats]:
+        return [*self.blocks, self.y[:, None]]
+
+    @cached_property
+    def scalar_root(self) -> Floats:
+        """A root of the scalar coefficients' covariance, were there no blocks."""
+        weighted = self.whiten(self.scalars)
+        if weighted.shape[1] == 1:
+            return 1 / np.sqrt(weighted.T @ weighted + SCALAR_RIDGE)
+        ridge = np.full(weighted.shape[1], SCALAR_RIDGE)
+        ridge[1:] = SEPARATION_RIDGE if self.likelihood.known_scale else SCALAR_RIDGE
+        return np.linalg.inv(np.linalg.qr(np.vstack([weighted, np.diag(ridge**0.5)]), mode="r"))
+
+    @cached_property
+    def scalar_scores(self) -> Floats:
+        return self.scalars @ self.scalar_root
+
+    @cached_property
+    def _scalar_duals(self) -> Floats:
+        """The scores times the errors' precision matrix, transposed."""
+        scores = self.scalar_scores
+        if (shared := self.intercepts) is not None:
+            scores = scores - shared.effects(scores)[shared.subjects]
+        return scores.T * self.precision
+
+    @cached_property
+    def on_scalars(self) -> Floats:
+        return np.concatenate([self._scalar_duals @ part for part in self._parts], axis=1)
+
+    @cached_property
+    def log_determinant(self) -> float:
+        """The part of the deviance that depends on the errors' structure alone."""
+        shared = 0.0 if self.intercepts is None else self.intercepts.log_determinant
+        return float(shared - 2 * np.log(np.abs(self.scalar_root.diagonal())).sum())
+
+    def _adjusted(self, rows: slice | Ints) -> Floats:
+        data = np.concatenate([part[rows] for part in self._parts], axis=1)
+        data -= np.dot(self.scalar_scores[rows], self.on_scalars)
+        return data
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self._adjusted(slice(None))
+
+    def adjusted(self, rows: slice | Ints) -> Floats:
+        """The columns and, last, the response, less what the scalars explain."""
+        return self._whole[rows] if len(self.chunks) == 1 else self._adjusted(rows)
+
+    def whiten(self, columns: Floats) -> Floats:
+        """Columns (n, k) on the scale where the errors are independent, with one variance."""
+        if (shared := self.intercepts) is not None:
+            columns = columns - shared.shifts(columns)[shared.subjects]
+        return columns * np.sqrt(self.precision)[:, None]
+
+    def contrasts(self, columns: Floats) -> Floats:
+        """Any columns (n, k), less what the scalars explain, and whitened."""
+        return self.whiten(columns - np.dot(self.scalar_scores, self._scalar_duals @ columns))
+
+    @cached_property
+    def _shifts(self) -> Floats:
+        assert self.intercepts is not None
+        shifts = np.hstack([self.intercepts.shifts(part) for part in self._parts])
+        return shifts - self.intercepts.shifts(self.scalar_scores) @ self.on_scalars
+
+    def white(self, rows: slice | Ints) -> Floats:
+        """`contrasts` of these rows of the regression's own columns and response."""
+        data = self.adjusted(rows)
+        if self.intercepts is not None:
+            data = data - self._shifts[self.intercepts.subjects[rows]]
+        return data * np.sqrt(self.precision[rows])[:, None]
+
+    @cached_property
+    def compressed(self) -> Floats:
+        """As few rows as have the same cross-products as `white`."""
+        if np.count_nonzero(self.precision) <= 1.3 * (self.width + 1):
+            return self.white(np.flatnonzero(self.precision))
+        return compress(sum(part.T @ part for part in map(self.white, self.chunks)))  # type: ignore[arg-type]
+
+    def scalar_coefficients(self, coef: Floats) -> Floats:
+        return self.scalar_root @ (self.on_scalars @ np.append(-coef, 1))
+
+    def resid(self, coef: Floats) -> Floats:
+        """From the population's mean, without the subjects' effects."""
+        contrast = np.append(-coef, 1)
+        return np.concatenate([self.adjusted(part) @ contrast for part in self.chunks])
+
+
+def compress(gram: Floats) -> Floats:
+    """A square root of a Gram matrix, which is overwritten."""
+    gram.flat[:: len(gram) + 1] += 1e-14 * gram.diagonal() * len(gram) + 1e-30
+    return dpotrf(gram.T, lower=1, overwrite_a=1)[0].T

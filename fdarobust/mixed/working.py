@@ -1,0 +1,120 @@
+"""A problem with weights on its rows, as the normal regression that one scoring step solves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust._numerics import thin
+from fdarobust._typing import Floats, Ints
+from fdarobust.fitting.problem import Problem
+from fdarobust.mixed.intercepts import Intercepts
+from fdarobust.mixed.posterior import Posterior
+from fdarobust.mixed.prior import Prior
+from fdarobust.mixed.regression import Likelihood, Regression
+
+# Posteriors are kept for reuse while their data stay under this size.
+KEPT_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Working:
+    """What a mixed model is fitted to.
+
+    Attributes
+    ----------
+    weights : (n,)
+        From 0 to 1, before the problem's own.
+    linear : (n,)
+        The linear predictor, with the offset and the subjects' effects, at which a response that
+        is not Gaussian is linearised.
+    ratio : float
+        The variance of the subjects' effects over that of the errors.
+    inflation : float
+        How many rows count as one.
+    """
+
+    problem: Problem
+    weights: Floats
+    linear: Floats
+    ratio: float = 0.0
+    inflation: float = 1.0
+    _posteriors: dict[tuple[object, ...], Posterior] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def initial(cls, problem: Problem, weights: Floats) -> Working:
+        y, counts = problem.y, problem.weights * weights
+        linear = problem.family.link((y + counts @ y / counts.sum()) / 2)
+        return cls(problem, weights, linear, float(problem.has_repeats))
+
+    def some_rows(self, most: int) -> Ints:
+        """At most this many of the rows that have weight."""
+        rows = np.flatnonzero(self.counts)
+        return rows[thin(len(rows), most)]
+
+    def on(self, rows: Ints) -> Working:
+        problem = self.problem.take(rows)
+        return replace(self, problem=problem, weights=self.weights[rows], linear=self.linear[rows])
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.problem.weights * self.weights
+
+    @cached_property
+    def _linearised(self) -> tuple[Floats, Floats]:
+        response, precision = self.problem.family.working(self.problem.y, self.linear)
+        return response, precision * self.counts
+
+    @property
+    def response(self) -> Floats:
+        """On the scale of the linear predictor."""
+        return self._linearised[0]
+
+    @property
+    def precision(self) -> Floats:
+        return self._linearised[1]
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        problem = self.problem
+        freedom = problem.weights @ (self.weights > 0) - problem.scalars.shape[1]
+        return Likelihood(max(float(freedom) / self.inflation, 1.0), not problem.is_gaussian)
+
+    @cached_property
+    def intercepts(self) -> Intercepts | None:
+        if not self.problem.has_repeats:
+            return None
+        return Intercepts(self.problem.clusters, self.precision, self.ratio)
+
+    def regression(self, prior: Prior) -> Regression:
+        problem = self.problem
+        return Regression(
+            self.response if problem.offset is None else self.response - problem.offset,
+            problem.scalars,
+            [problem.blocks[j].columns[:, : len(v)] for j, v in prior.variances.items()],
+            self.precision,
+            self.likelihood,
+            self.intercepts,
+        )
+
+    def posterior(self, prior: Prior) -> Posterior:
+        key = (*prior.terms, prior.stacked.tobytes())
+        if (known := self._posteriors.get(key)) is None:
+            known = Posterior(self.regression(prior), prior.stacked)
+            if len(self.weights) * len(prior.stacked) > KEPT_CELLS:
+                self._posteriors.clear()
+            self._posteriors[key] = known
+        return known
+
+    def loss(self, linear: Floats, counts: Floats) -> Floats:
+        """The deviance of each row of linear predictors, over the problem's rows that count."""
+        problem, rows = self.problem, counts > 0
+        y, linear, counts = problem.y[rows], linear[..., rows], counts[rows]
+        if problem.is_gaussian:
+            return problem.weights[rows].sum() * np.log((y - linear) ** 2 @ counts + 1e-30)
+        return -2 * problem.family.log_density(y, linear) @ counts
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_posteriors": {}}

@@ -1,0 +1,35 @@
+"""What every part of the results starts from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fdarobust.exceptions import NotAvailableError, OptionError, suggest
+from fdarobust.record.live import AnyFit, LiveFit
+from fdarobust.record.parts import SavedFit
+
+if TYPE_CHECKING:
+    pass
+
+
+class ResultsBase:
+    def __init__(self, fit: AnyFit) -> None:
+        self._fit = fit
+        self._names = [curve.name for curve in fit.layout.inputs]
+        self.selected = [self._names[j] for j in np.flatnonzero(fit.outcome.coefficients.kept)]
+
+    @property
+    def _live(self) -> LiveFit:
+        if isinstance(self._fit, SavedFit):
+            raise NotAvailableError(
+                "A loaded model holds nothing about single rows of its training data. Use "
+                "predict(), or refit; pickle keeps the data, for files that you trust."
+            )
+        return self._fit
+
+    def _position(self, name: str) -> int:
+        if name not in self._names:
+            raise OptionError(f"The model has no curve {name!r}. {suggest(name, self._names)}")
+        return self._names.index(name)

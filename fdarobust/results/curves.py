@@ -1,0 +1,147 @@
+"""Results about the curves: which were kept, and their coefficient functions."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from fdarobust.data.labels import show_axis
+from fdarobust.exceptions import NotAvailableError, OptionError
+from fdarobust.fitting.options import require_count
+from fdarobust.inference.stability import default_size, resample_selection
+from fdarobust.record.live import reported_coefficients
+from fdarobust.results import reports
+from fdarobust.results.base import ResultsBase
+from fdarobust.results.stability import Stability
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from skfda import FDataBasis
+
+
+class CurveResults(ResultsBase):
+    @cached_property
+    def coef_functions(self) -> dict[str, FDataBasis]:
+        """Each curve's coefficient function in the user's units; zero if it was dropped.
+
+        In a nonlinear fit it is the average sensitivity of the prediction to the curve.
+        """
+        from skfda.representation.basis import BSplineBasis, FDataBasis
+
+        outcome, functions = self._fit.outcome, {}
+        for term, coef in zip(self._fit.terms, reported_coefficients(self._fit), strict=True):
+            curve = term.curve
+            source = self._fit.layout.sources[curve.source]
+            domain = curve.start, max(curve.start + curve.length * curve.wraps, curve.grid[-1])
+            basis = BSplineBasis(domain, n_basis=term.basis.size, order=term.basis.degree + 1)
+            functions[curve.name] = FDataBasis(
+                basis,
+                outcome.units.y_scale * term.spline_coefficients(coef),
+                dataset_name=curve.name
+                + " (average sensitivity)" * (self._fit.nonlinear is not None),
+                extrapolation="periodic" if curve.options.periodic else None,
+                argument_names=(source.axis_name or None,),
+            )
+        return functions
+
+    def coef_values(self, name: str) -> pd.Series:
+        """One coefficient function at the points of its curve's grid.
+
+        Parameters
+        ----------
+        name : str
+
+        Returns
+        -------
+        Series
+            Indexed by the grid.
+        """
+        j, outcome = self._position(name), self._fit.outcome
+        term = self._fit.terms[j]
+        source = self._fit.layout.sources[term.curve.source]
+        values = outcome.units.y_scale * term.evaluate(reported_coefficients(self._fit)[j])
+        index = show_axis(term.curve.grid, source.axis).rename(source.axis_name or None)
+        return pd.Series(values, index=index, name=name)
+
+    def selection_report(self) -> pd.DataFrame:
+        """Which curves were kept, and on what evidence.
+
+        Returns
+        -------
+        DataFrame
+            A row per curve: ``selected``, ``effect``, ``edf``, ``entry_lam``, ``nearness``,
+            ``penalty_weight``, ``dropped_at``, ``reason`` and, by the default method, ``evidence``.
+        """
+        return reports.selection_table(self._fit)
+
+    @property
+    def cv_results(self) -> pd.DataFrame:
+        """A row per pair of ``lam`` and ``phi`` that the search tried; empty without a search."""
+        return reports.search_table(self._fit)
+
+    def stability_selection(
+        self,
+        n_subsamples: int = 100,
+        *,
+        threshold: float = 0.75,
+        max_selected: int | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> Stability:
+        """Repeat the choice of curves on random halves of the rows, or of the subjects.
+
+        Parameters
+        ----------
+        n_subsamples : int, default 100
+        threshold : float, default 0.75
+            The frequency, above a half, from which a curve counts as stable.
+        max_selected : int, optional
+            A half takes at most this many curves: the first to enter its path.
+        seed : int, default 0
+        n_jobs : int, optional
+            Workers, as in joblib. The result does not depend on it.
+
+        Returns
+        -------
+        Stability
+        """
+        estimate = self._live.estimate
+        size = default_size(estimate) if max_selected is None else max_selected
+        require_count("n_subsamples", n_subsamples, 2)
+        require_count("max_selected", size, 1)
+        require_count("seed", seed, 0)
+        if not 0.5 < threshold <= 1:
+            raise OptionError(f"threshold must be over 0.5 and at most 1, not {threshold!r}.")
+        choices = resample_selection(estimate, n_subsamples, size, seed, n_jobs)
+        forced = tuple(term.name for term in self._fit.layout.inputs if term.penalty_weight == 0)
+        return Stability(
+            pd.DataFrame(choices, columns=pd.Index(self._names, name="curve")), threshold, forced
+        )
+
+    def plot_path(self) -> Figure:
+        """Plot each curve's effect in the group lasso against ``lam``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from fdarobust.plots.model import plot_path
+
+        return plot_path(self._fit)
+
+    def plot_cv(self) -> Figure:
+        """Plot `cv_results`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from fdarobust.plots.model import plot_search
+
+        if self._fit.search is None:
+            raise NotAvailableError(
+                "There was no search, since lam and phi were both given. Leave one out."
+            )
+        return plot_search(self._fit, self.cv_results)

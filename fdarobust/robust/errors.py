@@ -1,0 +1,86 @@
+"""The laws that a sound row's response may follow, around its held-out prediction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fdarobust._numerics import median, robust_sd
+from fdarobust._typing import Bools, Floats
+from fdarobust.families import NegativeBinomial
+from fdarobust.fitting.problem import Problem
+
+# Each side of a Gaussian response's errors is half a t law with one of these degrees of freedom,
+# stretched by one of these factors.
+DEGREES = np.array([30, 8, 4, 2.5])
+STRETCHES = np.array([1, 1.5, 2.3, 0.67])
+_DEGREES, _STRETCHES = (each.reshape(-1, 1) for each in np.meshgrid(DEGREES, STRETCHES))
+_WIDTHS = _STRETCHES * special.ndtri(0.75) / special.stdtrit(_DEGREES, 0.75)
+_STRETCH_COST = 8 * np.log(_STRETCHES[:, 0]) ** 2
+DISPERSIONS = np.geomspace(1e-4, 3, 12)
+
+
+@dataclass(frozen=True)
+class Laws:
+    """L candidate laws for n rows.
+
+    Attributes
+    ----------
+    density, weights : (L, n)
+        Of each response, and the weight that the law's own estimator would give it.
+    cost : (L,)
+        Minus the log of each law's prior.
+    upper : (n,)
+        The rows on each side of the prediction choose a law of their own.
+    resid, standardised : (n,)
+        Held-out residuals, and the same over their robust standard deviations.
+    scale : float
+        That standard deviation, for a row that is predicted exactly.
+    """
+
+    density: Floats
+    weights: Floats
+    cost: Floats
+    upper: Bools
+    resid: Floats
+    standardised: Floats
+    scale: float
+
+
+def t_density(resid: Floats, width: Floats | float, degrees: Floats | float) -> Floats:
+    constant = np.exp(-special.betaln(0.5, degrees / 2)) / (width * np.sqrt(degrees))
+    return constant * (1 + (resid / width) ** 2 / degrees) ** (-(degrees + 1) / 2)
+
+
+def sound_laws(
+    problem: Problem, linear: Floats, variance: Floats, bulk: Floats, least_scale: float
+) -> Laws:
+    """``linear`` and ``variance`` are held out. ``bulk`` weighs the rows that set the scale."""
+    y, rows = problem.y, bulk > 0
+    if problem.is_gaussian:
+        resid, spread = y - linear, np.sqrt(1 + variance)
+        scaled = (resid - median(resid[rows], bulk[rows])) / spread
+        scale = max(robust_sd(scaled[rows], bulk[rows]), least_scale)
+        standard = scaled / scale
+        weights = 1 / (1 + (standard / _WIDTHS) ** 2 / _DEGREES)
+        density = t_density(standard, _WIDTHS, _DEGREES) / (scale * spread)
+        return Laws(density, weights, _STRETCH_COST, scaled > 0, resid, standard, scale)
+
+    if problem.family.name == "binomial":
+        family = problem.family
+        mean = family.mean(linear := linear / np.sqrt(1 + np.pi / 8 * variance))
+        density, spread = np.exp(family.log_density(y, linear))[None], np.sqrt(mean * (1 - mean))
+    else:
+        # Counts that vary more than a Poisson law allows are no faults, whatever the family.
+        alphas = DISPERSIONS[:, None] + np.minimum(variance, DISPERSIONS[-1])
+        logs, mean = NegativeBinomial(alphas).log_density(y, linear), problem.family.mean(linear)  # type: ignore[arg-type]
+        typical = alphas[np.argmax(np.maximum(logs, logs.max(axis=0) - 5) @ bulk)]
+        density, spread = np.exp(logs), np.sqrt(np.maximum(mean, 1) * (1 + typical * mean))
+    resid, cost = y - mean, np.zeros(len(density))
+    standard = resid / np.maximum(spread, 1e-6)
+    weights = np.ones_like(density)
+    if len(density) > 1:
+        weights /= 1 + (standard / 3) ** 2
+    return Laws(density, weights, cost, np.ones(len(y), dtype=bool), resid, standard, 1.0)

@@ -1,0 +1,129 @@
+"""Adding a smooth function of the curves to a linear fit, under the same row model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fdarobust._resources import progress_bar
+from fdarobust.fitting.problem import Block
+from fdarobust.mixed.average import ALONE, Average, average, blend, fit
+from fdarobust.mixed.curvature import measure_curvature
+from fdarobust.mixed.metric import learn_metric
+from fdarobust.mixed.prior import Prior, Shape
+from fdarobust.mixed.working import Working
+from fdarobust.robust.rows import RowModel
+from fdarobust.robust.search import Found, Search, priors_around
+from fdarobust.robust.selection import evidence_needed, refine
+from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
+from fdarobust.terms.linear import LinearTerm
+
+# The kernel's metric costs the cube of its rows, so it is learnt on a part of them.
+LEARNING_ROWS = 250, 700
+MOST_CURVES = 12
+# What a curve that is in the model anyway must gain to enter the kernel too.
+FURTHER_EVIDENCE = 2.0
+SHARES = np.linspace(0, 1, 11)
+
+
+@dataclass(frozen=True)
+class Bent:
+    """A fit whose last block is the ``kernel``, and the linear fit to the same rows."""
+
+    found: Found
+    kernel: KernelTerm
+    linear: Average
+
+
+def add_kernel(
+    search: Search,
+    straight: Found,
+    terms: Sequence[LinearTerm],
+    eligible: Sequence[int],
+    progress: bool | None,
+) -> Bent | None:
+    """None unless the data support a nonlinear part."""
+    problem, chosen = search.problem, straight.choice.prior.terms
+    candidates = [j for j in eligible if terms[j].curve.multiplier is None]
+    if len(candidates) > MOST_CURVES:
+        scores = measure_curvature(straight.fit, terms, candidates).scores
+        merit = scores + 3 * np.isin(candidates, chosen)
+        candidates = sorted(np.array(candidates)[np.argsort(-merit)[:MOST_CURVES]].tolist())
+    if not candidates:
+        return None
+    needed = dict.fromkeys(candidates, evidence_needed(problem))
+    needed |= dict.fromkeys(chosen, FURTHER_EVIDENCE)
+
+    with progress_bar("Nonlinear fit", 3, progress) as bar:
+        working, position = straight.fit.working, len(problem.blocks)
+        working = replace(working, weights=1.0 * (working.weights > 0), linear=straight.fit.linear)
+        for turn in range(2):
+            kernel, block, prior = _learn(working, straight.fit.prior, terms, candidates, needed)
+            blocks = [
+                replace(each, penalty_weight=0.0) if j in kernel.positions else each
+                for j, each in enumerate(problem.blocks)
+            ]
+            wider = replace(working.problem, blocks=[*blocks, block])
+            search = Search(RowModel(wider), search.flags)
+            before = working.weights > 0
+            rows = search.settle(replace(working, problem=wider), prior)
+            equal = search.readmit(rows, prior)
+            bar.update()
+            working = replace(
+                equal.working, problem=replace(equal.working.problem, blocks=problem.blocks)
+            )
+            # A kernel that was learnt on the wrong rows is learnt again.
+            if turn or np.mean(before != (working.weights > 0)) < 0.02:
+                break
+        choice = refine(equal.working, equal.prior, eligible)
+        joint = search.finish(rows, equal, choice, reshape=False)
+        bar.update()
+
+        linear_prior = choice.prior.without([position])
+        lines = fit(joint.working, priors_around(joint.working, _usable(linear_prior, straight)))
+    gain = lines.score - joint.score
+    if gain < max(needed[j] for j in kernel.positions):
+        return None
+    if not problem.is_gaussian:
+        lines = replace(average(joint.working, [m.prior for m in lines.members]), prior=lines.prior)
+    counts = joint.working.counts * (joint.variance < ALONE)
+    mixtures = lines.held_out + SHARES[:, None] * (joint.held_out - lines.held_out)
+    # Held-out rows favour the kernel, whose metric they helped to learn; the prior is level.
+    losses = joint.working.loss(mixtures, counts)
+    belief = np.exp((losses.min() - losses) / 4)
+    blended = blend(joint, lines, float(belief @ SHARES / belief.sum()))
+    evidence = choice.evidence[:position].copy()
+    evidence[kernel.positions] = np.fmax(gain, straight.choice.evidence[kernel.positions])
+    converged = straight.converged and rows.converged and choice.converged and joint.converged
+    found = Found(blended, replace(choice, evidence=evidence), search.judge(blended), converged)
+    return Bent(found, kernel, lines)
+
+
+def _learn(
+    working: Working,
+    prior: Prior,
+    terms: Sequence[LinearTerm],
+    candidates: Sequence[int],
+    needed: dict[int, float],
+) -> tuple[KernelTerm, Block, Prior]:
+    """The kernel, its block, and a prior for the linear blocks with that one after them."""
+    problem = working.problem
+    part = working.on(working.some_rows(int(np.clip(len(problem) // 8, *LEARNING_ROWS))))
+    columns, chosen = part.problem.columns, prior.terms
+    faint = Prior.shared(problem.blocks, candidates, Shape(25)).scaled(0.1)
+    used = working.weights > 0
+    parts = [Aspects.learn(j, terms[j], problem.columns[j][used]) for j in candidates]
+    metric = learn_metric(part, faint.joined(prior), parts, needed)
+    kernel = make_kernel(metric.parts, metric.weights, columns)
+    block = Block(kernel.columns(problem.columns), np.zeros(len(kernel.mean)), penalty_weight=0.0)
+    linear = metric.linear.without(set(candidates) - {*chosen, *kernel.positions})
+    own = Prior({len(problem.blocks): np.full(len(kernel.mean), metric.height)})
+    return kernel, block, linear.joined(own)
+
+
+def _usable(prior: Prior, straight: Found) -> Prior:
+    """The linear fit's own scales, where it has them; the kernel may have taken over from these."""
+    own = straight.fit.prior
+    return prior.joined(own.without(set(own.terms) - set(prior.terms)))

@@ -1,0 +1,142 @@
+"""The model of the rows: each is sound, or has a bad response, or has a bad curve.
+
+A sound response follows its held-out prediction. A bad one lies anywhere, or in a cluster of its
+own. The response of a bad curve is like any other response, whatever the curve predicts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from fdarobust._numerics import median, robust_sd, thin
+from fdarobust._typing import Bools, Floats
+from fdarobust.fitting.problem import Problem
+from fdarobust.mixed.average import ALONE
+from fdarobust.robust.errors import Laws, sound_laws, t_density
+
+# The prior odds that an unusual curve is bad are (isolation / EVEN_ODDS_AT) ** 3.
+EVEN_ODDS_AT = 3.0
+FAULT_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35])
+# Robust standard deviations within which a value belongs to the bulk.
+BULK = 3.5
+# Minus the log of the prior of a cluster of bad responses, for its place and its spread.
+CLUSTER_COST = 8.0
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What the model says of the rows, given held-out predictions.
+
+    Attributes
+    ----------
+    score : float
+        The log likelihood of all responses.
+    sound : (n,)
+        The rows that are more likely sound than not.
+    weights : (n,)
+        Zero for the others, and less than 1 in a heavy tail.
+    """
+
+    score: float
+    sound: Bools
+    weights: Floats
+    standardised: Floats
+    scale: float
+
+
+@dataclass(frozen=True)
+class RowModel:
+    problem: Problem
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, float]:
+        problem = self.problem
+        centred = problem.y - median(problem.y, problem.weights)
+        return centred, robust_sd(centred, problem.weights) or 1.0
+
+    @cached_property
+    def ordinary_response(self) -> Bools:
+        centred, spread = self._centred
+        return (np.abs(centred) < BULK * spread) | (self.problem.family.name == "binomial")
+
+    @cached_property
+    def least_scale(self) -> float:
+        """Tied responses, as at a detection limit, must not pass for a perfect fit."""
+        y = self.problem.y
+        values, counts = np.unique(y, return_counts=True)
+        others = np.abs(y - values[counts.argmax()])
+        tied = (counts.max() - 1) / len(y)
+        return max(tied**2 * float(median(others[others > 0])) if others.any() else 0, 1e-6)
+
+    @cached_property
+    def marginal(self) -> Floats:
+        """The density of each response among all of them, from its nearest neighbours."""
+        y, weights = self.problem.y, self.problem.weights
+        if self.problem.family.name == "binomial":
+            return np.abs(1 - y - weights @ y / weights.sum())
+        order, n = np.argsort(y), len(y)
+        reach, ranks = max(2, int(np.sqrt(n) / 2)), np.empty(n, dtype=int)
+        ranks[order] = np.arange(n)
+        low, high = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, n - 1)
+        step = 2.5 * self.least_scale if self.problem.is_gaussian else 1.0
+        span = np.maximum(y[order[high]] - y[order[low]], step + self._centred[1] * reach / n)
+        return (high - low) / n / span
+
+    @cached_property
+    def anywhere(self) -> Floats:
+        """The density of a bad response."""
+        if self.problem.family.name == "binomial":
+            return self.marginal
+        centred, spread = self._centred
+        return t_density(centred, 5 * spread, 1.0)
+
+    def judge(
+        self, linear: Floats, variance: Floats, weights: Floats, strangeness: Floats
+    ) -> Judgement:
+        """From held-out predictions by a fit with these ``weights``."""
+        problem, unusual = self.problem, strangeness > 0
+        alone = (variance > ALONE) & ~unusual
+        bulk = problem.weights * (weights > 0)
+        for narrower in (~alone, ~unusual):
+            bulk = bulk * narrower if np.count_nonzero(bulk * narrower) > 2 else bulk
+        laws = sound_laws(problem, linear, variance, bulk, self.least_scale)
+        laws.density[:, alone], laws.weights[:, alone] = self.marginal[alone], 1
+
+        odds = np.minimum(strangeness / EVEN_ODDS_AT, 7) ** 3
+        good_curve = 1 / (1 + odds)
+        sound, bad_curve = laws.density * good_curve, self.marginal * (1 - good_curve) + 1e-300
+        some = thin(len(problem), MOST_ROWS)
+        sides = np.array([laws.upper, ~laws.upper]).T[some] * problem.weights[some, None]
+        shares, best = FAULT_SHARES[:, None, None], -np.inf
+        for density, cost in self._bad_responses(laws, odds < 1):
+            faults = shares * (density * good_curve) + bad_curve
+            scores = np.log((1 - shares) * sound[:, some] + faults[:, :, some]) @ sides
+            scores -= laws.cost[:, None]
+            totals = scores.max(axis=1).sum(axis=1) - cost
+            if totals.max() > best:
+                best, k = totals.max(), totals.argmax()
+                chosen, share, fault = scores[k].argmax(axis=0), FAULT_SHARES[k], faults[k, 0]
+        own = np.where(laws.upper, *chosen), np.arange(len(problem))
+        belief = special.expit(np.log((1 - share) * sound[own] + 1e-300) - np.log(fault))
+        belief[problem.protected] = 1
+        is_sound = (belief > 0.5) & (problem.weights > 0)
+        shade = belief if problem.family.name == "binomial" else laws.weights[own]
+        shade[problem.protected] = 1
+        return Judgement(float(best), is_sound, is_sound * shade, laws.standardised, laws.scale)
+
+    def _bad_responses(self, laws: Laws, eligible: Bools) -> list[tuple[Floats, float]]:
+        """Their possible densities, and the cost of each."""
+        found = [(self.anywhere, 0.0)]
+        for sign in (1, -1) if self.problem.family.name != "binomial" else ():
+            far = laws.resid[eligible & (sign * laws.standardised > BULK)]
+            if len(far) > 2:
+                centre = float(median(far))
+                width = max(robust_sd(far - centre), laws.scale)
+                cluster = t_density(laws.resid - centre, width, 4.0)
+                found.append((0.9 * cluster + 0.1 * self.anywhere, CLUSTER_COST))
+        return found

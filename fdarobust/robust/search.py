@@ -1,0 +1,214 @@
+"""The search for the default fit: rows and curves in turn, from several starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fdarobust._numerics import thin
+from fdarobust._resources import progress_bar
+from fdarobust._typing import Floats
+from fdarobust.fitting.problem import Problem
+from fdarobust.lasso.start import Start
+from fdarobust.mixed import reml
+from fdarobust.mixed.average import ALONE, Average, fit, votes
+from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
+from fdarobust.mixed.working import Working
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.rows import BULK, EVEN_ODDS_AT, MOST_ROWS, Judgement, RowModel
+from fdarobust.robust.selection import Choice, choose_curves
+
+# Rows are first judged under this shape, before the curves have been weighed.
+FIRST_SHAPE = Shape(60)
+# The rise in the sound rows' held-out deviance that is allowed for each row that comes back.
+HARMLESS = 0.3
+HARMLESS0 = 1.0
+MOST_PASSES = 30
+MOST_ROUNDS = 5
+PATIENCE = 2
+MID = 1.7
+THIRD = True
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A fit, and the judgement of the rows that follows from it."""
+
+    fit: Average
+    judgement: Judgement
+    converged: bool = True
+
+    @property
+    def working(self) -> Working:
+        """For the fit that would come next."""
+        return replace(self.fit.working, weights=self.judgement.weights, linear=self.fit.linear)
+
+
+@dataclass(frozen=True)
+class Found:
+    """The final fit, the choice of curves behind it, and the rows as it sees them."""
+
+    fit: Average
+    choice: Choice
+    judgement: Judgement
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Search:
+    model: RowModel
+    flags: Flags
+
+    @property
+    def problem(self) -> Problem:
+        return self.model.problem
+
+    def judge(self, found: Average) -> Judgement:
+        strangeness = self.flags.strangeness(found.prior.terms)
+        return self.model.judge(found.held_out, found.variance, found.working.weights, strangeness)
+
+    def settle(self, working: Working, prior: Prior, rival: Rows | None = None) -> Rows:
+        """Fit and judge in turn, while the rows' likelihood rises."""
+        best, idle, problem = None, 0, self.problem
+        for _ in range(MOST_PASSES):
+            found = fit(working, [prior], tol=0.2)
+            rows = Rows(found, judgement := self.judge(found))
+            idle = 0 if best is None or judgement.score > best.judgement.score + 1 else idle + 1
+            best = rows if best is None or judgement.score > best.judgement.score else best
+            if problem.weights @ judgement.sound < problem.weights.sum() / 4:
+                kept = replace(judgement, sound=working.weights > 0, weights=working.weights)
+                return Rows(found, kept) if best is rows else best
+            same = np.array_equal(judgement.sound, working.weights > 0)
+            if idle == PATIENCE or (same and (idle or _near(judgement.weights, working.weights))):
+                return best
+            if rival is not None and np.array_equal(judgement.sound, rival.judgement.sound):
+                return best
+            working = _with_dispersion(rows.working, found)
+        assert best is not None
+        return replace(best, converged=False)
+
+    def first_rows(self, start: Start, eligible: Sequence[int]) -> Rows:
+        """The better of two starts: every row with every curve, and the LAD group lasso."""
+        problem = self.problem
+        terms = np.flatnonzero(start.kept).tolist() or eligible
+        strangeness = self.flags.strangeness(terms)
+        no_variance, everyone = np.zeros(len(problem)), np.ones(len(problem))
+        judged = self.model.judge(start.linear, no_variance, everyone, strangeness)
+        weights = np.where(np.abs(judged.standardised) < BULK, 1.0, 1e-2 * (strangeness > 0))
+        weights = np.where((strangeness > 0) & (strangeness < EVEN_ODDS_AT), 1.0, weights)
+        weights *= (MID / np.maximum(strangeness, MID)) ** 4
+        weights[problem.protected] = 1
+        lasso = self.settle(
+            Working.initial(problem, weights), Prior.shared(problem.blocks, terms, FIRST_SHAPE)
+        )
+        plain = self.settle(
+            Working.initial(problem, everyone),
+            Prior.shared(problem.blocks, eligible, FIRST_SHAPE),
+            lasso,
+        )
+        return max(lasso, plain, key=lambda rows: rows.judgement.score)
+
+    def readmit(self, rows: Rows, prior: Prior) -> Average:
+        """The fit with equal weights on the sound rows, and on faults that do them no harm."""
+        problem, sound, working = self.problem, rows.judgement.sound, rows.working
+        unusual = (self.flags.strangeness(prior.terms) > 0) & self.model.ordinary_response
+        sets = [sound, sound | unusual]
+        if THIRD:
+            sets.append(sound | unusual | (np.abs(rows.judgement.standardised) < 6))
+        distinct = {each.tobytes(): each for each in sets}.values()
+        fits = [fit(replace(working, weights=1.0 * each), [prior], tol=0.2) for each in distinct]
+        counts = problem.weights * sound * (fits[0].variance < ALONE)
+        back = np.array([problem.weights @ (each & ~sound) for each in distinct])
+        losses = working.loss(np.array([each.held_out for each in fits]), counts)
+        return fits[int(np.argmin(losses - HARMLESS * back - HARMLESS0 * (back > 0)))]
+
+    def finish(self, rows: Rows, equal: Average, choice: Choice, reshape: bool = True) -> Average:
+        """Discount the tails as far as that predicts better, and average over the priors."""
+        working, judgement, prior = equal.working, rows.judgement, choice.prior
+        least = judgement.weights[judgement.sound].min(initial=1)
+        if least < 0.7:
+            shaded = np.where(judgement.sound, judgement.weights, least) * working.weights
+            soft = fit(replace(working, weights=shaded), [equal.members[0].prior], tol=0.2)
+            counts = working.counts * (equal.variance < ALONE)
+            share = votes(working.loss(np.array([equal.held_out, soft.held_out]), counts))
+            if share[1] > 0.1:
+                working = replace(working, weights=share @ [working.weights, shaded])
+        return fit(
+            reml.tune_ratio(working, prior), priors_around(working, prior) if reshape else [prior]
+        )
+
+    def run(self, start: Start, eligible: Sequence[int], progress: bool | None) -> Found:
+        terms = np.flatnonzero(start.kept).tolist()
+        with progress_bar("Fitting", 3, progress) as bar:
+            rows = self._first_rows_of_some(start, eligible)
+            bar.update()
+            for turn in range(MOST_ROUNDS):
+                prior = rows.fit.members[0].prior
+                equal = self.readmit(rows, prior)
+                working = reml.tune_ratio(equal.working, prior)
+                choice = choose_curves(working, terms or eligible[:1], eligible)
+                bar.update(turn == 0)
+                terms = [j for j in choice.prior.terms if j not in choice.shared]
+                # Other curves, or a far better prior for the same ones, see the rows otherwise.
+                gain = working.posterior(prior).deviances.min() - choice.deviance
+                same = choice.prior.terms == prior.terms
+                if settled := same and (turn or gain < 0.3 * working.likelihood.freedom):
+                    break
+                again = self.settle(replace(rows.working, ratio=working.ratio), choice.prior)
+                settled = turn and again.judgement.score <= rows.judgement.score + 1
+                settled |= np.array_equal(again.judgement.sound, rows.judgement.sound)
+                rows = again
+                if settled:
+                    equal = self.readmit(rows, choice.prior)
+                    break
+            final = self.finish(rows, equal, choice)
+        converged = settled and rows.converged and choice.converged and final.converged
+        return Found(final, choice, self.judge(final), bool(converged))
+
+    def _first_rows_of_some(self, start: Start, eligible: Sequence[int]) -> Rows:
+        """A large sample's starts are tried on a part of it."""
+        if len(self.problem) <= 2 * MOST_ROWS:
+            return self.first_rows(start, eligible)
+        some = thin(len(self.problem), MOST_ROWS)
+        part = Search(RowModel(self.problem.take(some)), self.flags.take(some))
+        found = part.first_rows(replace(start, linear=start.linear[some]), eligible)
+        weights = np.zeros(len(self.problem))
+        weights[some] = found.judgement.weights
+        prior = found.fit.members[0].prior
+        first = fit(Working.initial(self.problem, weights), [prior])
+        return self.settle(Rows(first, self.judge(first)).working, prior)
+
+
+def priors_around(working: Working, prior: Prior) -> list[Prior]:
+    """The prior, and its blocks in the same proportions under every shape that the data allow."""
+    if not prior.terms:
+        return [prior]
+    blocks = working.problem.blocks
+    inside = [blocks[j] for j in prior.terms]
+
+    def posterior(shape: Shape) -> reml.Spectrum:
+        return working.posterior(prior.reshaped(blocks, shape))
+
+    shapes = [
+        *reml.climb(ladder(inside), posterior),
+        *reml.climb(ladder(inside, SLOPED), posterior),
+    ]
+    own = [prior] if len(prior.terms) > 1 else []
+    return own + [prior.reshaped(blocks, shape) for shape, _ in shapes]
+
+
+def _near(weights: Floats, others: Floats) -> bool:
+    return bool(np.mean(np.abs(weights - others)) < 0.05)
+
+
+def _with_dispersion(working: Working, found: Average) -> Working:
+    problem = working.problem
+    if not problem.family.has_dispersion:
+        return working
+    honest = found.held_out + found.linear - found.population
+    counts = problem.weights * (working.weights > 0) * (found.variance < ALONE)
+    rows = counts > 0
+    family = problem.family.fitted_to(problem.y[rows], honest[rows], counts[rows])
+    return replace(working, problem=replace(problem, family=family))

@@ -1,0 +1,177 @@
+"""A smooth function of several curves, as columns: a Matern kernel on synthetic landmarks.
+
+It works on the columns of the curves' linear terms, so it needs no grid of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdarobust._numerics import median, thin
+from fdarobust._typing import Floats
+from fdarobust.terms.linear import LinearTerm
+
+MOST_MODES = 400
+MOST_FEATURES = 120
+MOST_LANDMARKS = 300
+# A landmark is a random blend of a curve and two of its nearest neighbours, never a curve itself.
+BLENDED, NEIGHBOURS = 3, 6
+# The function fades beyond this many times the reach of the training curves.
+FADES_BEYOND = 1.5
+CHUNK_ROWS = 2048
+
+
+def matern(squares: Floats) -> tuple[Floats, Floats]:
+    """The Matern 5/2 correlation at these squared distances, and its slope in them."""
+    reach = np.sqrt(5 * np.maximum(squares, 0))
+    decay = np.exp(-reach)
+    slope = (1 + reach) * decay
+    return slope + reach * reach * decay / 3, slope * (-5 / 6)
+
+
+def squared_distances(left: Floats, right: Floats) -> Floats:
+    return np.vecdot(left, left)[:, None] + np.vecdot(right, right) - 2 * left @ right.T
+
+
+@dataclass(frozen=True)
+class Aspects:
+    """One curve as the kernel sees it: as given, and as a shape without level or gain.
+
+    Attributes
+    ----------
+    position : int
+        Of the curve's linear term.
+    origin, level : (k,)
+        The term's leading columns for its central curve, and for a constant with a first of 1.
+    floor : float
+        Keeps the shape of a flat curve finite.
+    reach : float
+        The largest norm of a training row's columns.
+    """
+
+    position: int
+    origin: Floats
+    level: Floats
+    floor: float
+    reach: float
+
+    @classmethod
+    def learn(cls, position: int, term: LinearTerm, columns: Floats) -> Aspects:
+        origin, level = term.origin[:MOST_MODES], term.constant[:MOST_MODES]
+        aspects = cls(position, origin, level / level[0], 0.0, 0.0)
+        floor = 1e-3 * float(median(aspects._levelled(columns)[1][:, 0])) or 1e-3
+        return cls(position, origin, aspects.level, floor, float(_norms(columns).max()) or 1.0)
+
+    def _levelled(self, columns: Floats) -> tuple[Floats, Floats]:
+        whole = columns[:, : len(self.origin)] + self.origin
+        whole -= whole[:, :1] * self.level
+        return whole, np.hypot(_norms(whole), self.floor)[:, None]
+
+    def of(self, columns: Floats) -> Floats:
+        """Both aspects side by side, (n, 2k)."""
+        levelled, size = self._levelled(columns)
+        return np.hstack([columns[:, : len(self.origin)], levelled / size])
+
+    def pull_back(self, columns: Floats, slopes: Floats) -> Floats:
+        """From each row's gradient in the aspects to that in the leading columns."""
+        (levelled, size), (direct, of_shape) = self._levelled(columns), np.hsplit(slopes, 2)
+        shape = levelled / size
+        of_shape = (of_shape - shape * np.vecdot(shape, of_shape)[:, None]) / size
+        of_shape[:, 0] -= of_shape @ self.level
+        return direct + of_shape
+
+
+@dataclass(frozen=True)
+class KernelTerm:
+    """Its columns are ``matern(distances to the landmarks) @ root - mean``.
+
+    Attributes
+    ----------
+    centre : (p,)
+    axes : (p, r)
+        From the centred aspects of all ``parts`` to the space in which distances are taken.
+    landmarks : (M, r)
+    root : (M, k)
+    mean : (k,)
+    reach : float
+        The largest norm of a training row in that space.
+    """
+
+    parts: list[Aspects]
+    centre: Floats
+    axes: Floats
+    landmarks: Floats
+    root: Floats
+    mean: Floats
+    reach: float
+
+    @property
+    def positions(self) -> list[int]:
+        return [part.position for part in self.parts]
+
+    def features(self, linear: Sequence[Floats], rows: slice = slice(None)) -> Floats:
+        """``linear`` has the columns of every linear term."""
+        return (_aspects(self.parts, linear, rows) - self.centre) @ self.axes
+
+    def columns(self, linear: Sequence[Floats]) -> Floats:
+        result = np.empty((len(linear[self.positions[0]]), len(self.mean)))
+        for start in range(0, len(result), CHUNK_ROWS):
+            rows = slice(start, start + CHUNK_ROWS)
+            squares = squared_distances(self.features(linear, rows), self.landmarks)
+            result[rows] = matern(squares)[0] @ self.root - self.mean
+        return result
+
+    def remoteness(self, linear: Sequence[Floats]) -> Floats:
+        """How far each row lies beyond where the function was learnt; 0 inside."""
+        ratios = [_norms(linear[part.position]) / part.reach for part in self.parts]
+        ratios.append(_norms(self.features(linear)) / self.reach)
+        return np.maximum(np.max(ratios, axis=0) - FADES_BEYOND, 0)
+
+    def gradients(self, linear: Sequence[Floats], coef: Floats) -> dict[int, Floats]:
+        """Of ``columns @ coef`` in each of its curves' leading columns, a row per sample."""
+        features = self.features(linear)
+        pulls = 2 * matern(squared_distances(features, self.landmarks))[1] * (self.root @ coef)
+        slopes = (pulls.sum(axis=1)[:, None] * features - pulls @ self.landmarks) @ self.axes.T
+        edges = np.cumsum([2 * len(part.origin) for part in self.parts])[:-1]
+        return {
+            part.position: part.pull_back(linear[part.position], own)
+            for part, own in zip(self.parts, np.hsplit(slopes, edges), strict=True)
+        }
+
+
+def make_kernel(parts: list[Aspects], metric: Floats, linear: Sequence[Floats]) -> KernelTerm:
+    """For training rows whose squared distance is the ``metric``-weighted one of their aspects."""
+    aspects = _aspects(parts, linear, slice(None))
+    centre = aspects.mean(axis=0)
+    scaled = (aspects - centre) * np.sqrt(metric)
+    strength, scores = (each[..., -MOST_FEATURES:] for each in np.linalg.eigh(scaled @ scaled.T))
+    seen = strength >= 1e-12 * strength[-1]
+    axes = np.sqrt(metric)[:, None] * (scaled.T @ scores[:, seen])
+    axes /= np.sqrt(np.maximum(strength[seen], 1e-300))
+    features = (aspects - centre) @ axes
+
+    rng, seeds = np.random.default_rng(0), thin(len(features), MOST_LANDMARKS)
+    nearest = squared_distances(features[seeds], features).argsort(axis=1)[:, : 1 + NEIGHBOURS]
+    nearest[:, 1:] = rng.permuted(nearest[:, 1:], axis=1)
+    blended = features[nearest[:, :BLENDED]]
+    landmarks = np.einsum(
+        "mk,mkr->mr", rng.dirichlet([8.0] * blended.shape[1], len(seeds)), blended
+    )
+    strength, vectors = np.linalg.eigh(matern(squared_distances(landmarks, landmarks))[0])
+    seen = strength > 1e-12 * strength[-1]
+    root = (vectors[:, seen] / np.sqrt(strength[seen]))[:, ::-1]
+    mean = matern(squared_distances(features, landmarks))[0].mean(axis=0) @ root
+    return KernelTerm(
+        parts, centre, axes, landmarks, root, mean, float(_norms(features).max()) or 1.0
+    )
+
+
+def _aspects(parts: list[Aspects], linear: Sequence[Floats], rows: slice) -> Floats:
+    return np.hstack([part.of(linear[part.position][rows]) for part in parts])
+
+
+def _norms(rows: Floats) -> Floats:
+    return np.sqrt(np.vecdot(rows, rows))
