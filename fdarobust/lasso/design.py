@@ -18,7 +18,6 @@ from fdarobust.solver import (
     Design,
     Deviance,
     Groups,
-    Iterate,
     Loss,
     Solution,
     solve_exactly,
@@ -198,15 +197,15 @@ class GroupLasso:
         return float(largest) if largest > 1e-100 else 1.0
 
     def solve_roughly(
-        self, batch: Batch, start: Iterate | None, tol: float | Floats
-    ) -> tuple[Solution, Iterate]:
-        """The solution, and the plain lasso's point, from which the next ``lam`` starts."""
+        self, batch: Batch, start: Solution | None, tol: float | Floats
+    ) -> tuple[Solution, Solution]:
+        """The solution, and the plain lasso's, from which the next ``lam`` starts."""
         max_iter = self.options.control.max_iter
         solution = plain = solve_roughly(batch, start, tol, max_iter)
         for _ in range(ROUGH_REWEIGHTINGS if self.concave else 0):
             reweighted = replace(batch, lam=self._slopes(batch, solution))
-            solution = solve_roughly(reweighted, solution.point.loosened(), tol, max_iter)
-        return solution, plain.point
+            solution = solve_roughly(reweighted, solution.loosened(), tol, max_iter)
+        return solution, plain
 
     def _slopes(self, batch: Batch, solution: Solution) -> Floats:
         """The weighted lasso that touches the penalty at this solution."""

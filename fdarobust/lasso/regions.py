@@ -211,7 +211,8 @@ def _propose(whole: _Fit) -> Bools:
     size = np.maximum(size / size.max(), 1e-3)
     root, count = np.sqrt(whole.precision / whole.precision.max()), len(size)
     y, columns = whole.pull / root, size[:, None] * (whole.prior @ whole.axes) * root
-    y, columns = y / np.abs(y).max(), columns / np.abs(columns).max()
+    columns /= np.abs(columns).max()
+    y /= np.abs(y).max()
     y /= np.sqrt(np.mean(y * y))
     ones = np.ones((len(LAMS), count))
     batch = Batch(

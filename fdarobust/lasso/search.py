@@ -15,9 +15,9 @@ from fdarobust.lasso.criteria import Criterion
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.walk import Walk
 
-OUT_OF_RACE_TOL = 2e-2
+OUT_OF_RACE_LOOSER, LOOSEST_TOL = 20, 2e-2
 RESCORE_BELOW_ROWS = 250
-RESCORE_TIGHTER = 1e-3
+RESCORE_TIGHTER = 1e-2
 RESCORED_AT_ONCE, RESCORE_ROUNDS = 6, 3
 # All values of phi share each pass while their designs fit in the processor's cache.
 BATCH_CELLS = 2**18
@@ -27,6 +27,7 @@ BATCH_CELLS = 2**18
 class Effort:
     """How far and finely an automatic search looks, and how many decades past its best ``lam``.
 
+    A path more than ``race`` standard errors behind the best is solved more loosely.
     A ``thorough`` one also widens its range of ``phi``, and rescores its leaders.
     """
 
@@ -35,12 +36,17 @@ class Effort:
     n_phi: int
     patience: float
     looseness: float
+    race: float
     thorough: bool
 
 
-THOROUGH = Effort(decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, thorough=True)
-# Enough where a refit follows, and only the set of curves is passed on.
-COARSE = Effort(decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, thorough=False)
+THOROUGH = Effort(
+    decades=8, per_decade=5, n_phi=5, patience=2, looseness=1, race=0.2, thorough=True
+)
+# Enough for a first fit that only measures the errors' spread.
+COARSE = Effort(
+    decades=6, per_decade=2, n_phi=2, patience=1.5, looseness=10, race=1, thorough=False
+)
 
 
 @dataclass(frozen=True)
@@ -131,14 +137,19 @@ def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]
         (path, k)
         for path in paths
         for k, cell in enumerate(path.cells)
-        if cell.lam and cell.converged
+        if cell.lam and cell.converged and cell.score < np.inf
     ]
     best = np.inf
+    shifts: list[float] = []
     for _ in range(RESCORE_ROUNDS):
         waiting.sort(key=lambda place: place[0].cells[place[1]].score)
         leaders, waiting = waiting[:RESCORED_AT_ONCE], waiting[RESCORED_AT_ONCE:]
         cells = [path.cells[k] for path, k in leaders]
-        if not cells or not cells[0].score - cells[0].std_error / 10 < best:
+        # The shifts so far say how much a cell can hope to gain.
+        if (
+            not cells
+            or cells[0].score + max(min(shifts, default=0), -cells[0].std_error / 10) >= best
+        ):
             break
         for chunk in _chunks(lasso, list(range(len(cells)))):
             unit = lasso.batch([cells[k].phi for k in chunk], criterion.train, criterion.adaptive)
@@ -151,6 +162,7 @@ def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]
                 if done.all():
                     leaders[k][0].cells[leaders[k][1]] = cells[k]._replace(score=score)
                     best = min(best, score)
+                    shifts.append(score - cells[k].score)
 
 
 def _roughness_range(lasso: GroupLasso) -> tuple[float, float]:
@@ -192,11 +204,12 @@ def _walk(
     """Follow ``lam`` down for several ``phi`` and all folds at once, with warm starts."""
     paths = running = [_Path(phi) for phi in phis]
     tol = lasso.options.control.search_tol * effort.looseness
+    loose = max(tol, min(OUT_OF_RACE_LOOSER * lasso.options.control.search_tol, LOOSEST_TOL))
     walk, count = Walk(lasso, phis, criterion.train, criterion.adaptive), len(criterion.train)
     for step, lam in enumerate(lams):
-        to_beat = min(path.best_score + path.best_error for path in (*paths, *rivals))
-        tols = [max(tol, OUT_OF_RACE_TOL * path.has_lost(to_beat)) for path in running]
-        batch, solution = walk.to(lam, np.repeat(tols, count))
+        to_beat = min(path.best_score + effort.race * path.best_error for path in (*paths, *rivals))
+        tols = [loose if path.has_lost(to_beat) else tol for path in running]
+        batch, solution = walk.to(lam, np.repeat(tols, count), lams[step:])
         scores, errors = criterion.score(batch, solution)
         left_out = (~solution.in_model).sum(axis=1).reshape(-1, count).mean(axis=1)
         counts = len(lasso.roughness) - left_out

@@ -1,6 +1,7 @@
 """Group lasso for any of the losses, on arrays alone."""
 
 from fdarobust.solver.deviances import Deviance, LogisticLoss, PoissonLoss
+from fdarobust.solver.interpolation import bend, interpolate
 from fdarobust.solver.losses import CheckLoss, HuberLoss, Loss
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 from fdarobust.solver.working_set import solve_exactly, solve_roughly
@@ -17,6 +18,8 @@ __all__ = [
     "Loss",
     "PoissonLoss",
     "Solution",
+    "bend",
+    "interpolate",
     "solve_exactly",
     "solve_roughly",
 ]

@@ -16,7 +16,7 @@ MOST_BALANCINGS = 10
 def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     """Zero the groups that ``dual`` rules out; return the coefficients and their relative gap."""
     dual = _balanced(batch, dual)
-    pull = batch.pull(dual)
+    pull = batch.pull(batch.correlate(dual))
     nearness = batch.groups.norm(pull)
     coef = coef.copy()
     penalised = coef[:, batch.n_free :]

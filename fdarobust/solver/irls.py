@@ -38,10 +38,11 @@ def cold_start(batch: Batch) -> Iterate:
 
 
 def iterate(
-    batch: Batch, start: Iterate, tol: Floats, max_iter: int, *, prove: bool
-) -> tuple[Iterate, Floats, Ints]:
-    """Run passes until each problem's gap is under its ``tol``; return points, gaps and counts.
+    batch: Batch, start: Iterate, resid: Floats, tol: Floats, max_iter: int, *, prove: bool
+) -> tuple[Iterate, Floats, Floats, Ints]:
+    """Run passes until each problem's gap is under its ``tol``.
 
+    Returns the points, their residuals, the gaps and the numbers of passes.
     The gap is estimated from the smoothing and the Newton decrement. With ``prove``, a problem
     must then also pass `certify`.
     """
@@ -51,7 +52,7 @@ def iterate(
     # Duals at the edge of their box give no curvature, which a changed problem needs.
     point = start if prove else Iterate(start.coef, 0.9 * start.dual, start.group_dual, start.mu)
     widest = np.abs(batch.y).max()
-    resid: Floats = batch.y - batch.predict(point.coef)
+    final_resid = resid.copy()
     for count in range(1, max_iter + 1):
         point, resid, length, decrement, overshoot = _one_pass(batch, point, resid, exact=prove)
         smoothing, decrement = _relative_gaps(batch, point, resid, decrement)
@@ -70,6 +71,7 @@ def iterate(
             final.put(
                 running[better], Iterate(coef, point.dual, point.group_dual, eased).take(better)
             )
+            final_resid[running[better]] = resid[better]
             gaps[running[better]], best_at[running[better]] = gap[better], count
         n_iter[running] = count
         # At the limit of precision, the best point so far is the answer.
@@ -82,7 +84,7 @@ def iterate(
             batch, point, mu = batch.take(rest), point.take(rest), mu[rest]
             resid, running, tol = resid[rest], running[rest], tol[rest]
         point = Iterate(point.coef, point.dual, point.group_dual, mu)
-    return final, gaps, n_iter
+    return final, final_resid, gaps, n_iter
 
 
 def _next_mu(
@@ -190,11 +192,19 @@ def _rounding(batch: Batch, point: Iterate) -> Floats:
 def _relative_gaps(
     batch: Batch, point: Iterate, resid: Floats, decrement: Floats
 ) -> tuple[Floats, Floats]:
-    """The smoothing gap and the decrement, over an objective that wild residuals cannot swell."""
+    """The smoothing gap and the decrement, as shares of the objective."""
     norms, loss = batch.norms(point.coef), batch.loss
-    cap = 3 + np.abs(batch.y - resid) if loss.resistant else np.inf
-    size = np.vecdot(batch.weights, loss.value(resid.clip(-cap, cap)) + SMALLEST_LOSS)
-    size += np.vecdot(batch.lam, norms)
+    size = objective_size(batch, norms, resid)
     smoothing = np.vecdot(batch.weights, loss.smoothing_gap(resid, point.mu))
     smoothing += np.vecdot(batch.lam, _NORM.smoothing_gap(norms, _rounding(batch, point)))
     return smoothing / size, decrement / size
+
+
+def objective_size(batch: Batch, norms: Floats, resid: Floats) -> Floats:
+    """The objective, but positive, and such that wild residuals cannot swell it."""
+    if batch.loss.resistant:
+        cap = np.abs(batch.y - resid)
+        cap += 3
+        resid = np.maximum(np.minimum(resid, cap), -cap)
+    size = np.vecdot(batch.weights, batch.loss.value(resid) + SMALLEST_LOSS)
+    return size + np.vecdot(batch.lam, norms)

@@ -7,20 +7,27 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg.blas import dsyrk
-from scipy.linalg.lapack import dposv, dpotrs
+from scipy.linalg.blas import dsyrk, ssyrk
+from scipy.linalg.lapack import sposv
 
 from fdarobust._typing import Bools, Floats
+from fdarobust.solver.factoring import (
+    CACHE_CELLS,
+    DAMPING,
+    damp,
+    enough_digits,
+    solve,
+    worth_single,
+)
 from fdarobust.solver.problem import Batch, Design
+from fdarobust.solver.wide import by_rows
 
-CACHE_CELLS = 2**17
+TINY_CELLS = 2**11
 # Up to this many columns the n-by-n form is slower, and worth it only for its accuracy.
 FEW_COLUMNS = 64
 # A row is light if it has under this share of the mean weight.
 LIGHT = 0.25
 LIGHT_BESIDE_RIDGE = 1e-3
-# Damping shortens a step in directions that the rows leave open; it does not move the optimum.
-DAMPING = 1e-13
 # A Cholesky pivot this small beside its diagonal has too few digits left for a proof.
 LOST_PIVOT = 1e-11
 AXIS_DAMPING = 1e-5
@@ -43,20 +50,23 @@ def newton_step(
     n_columns, n_rows = batch.designs[0].columns.shape
     designs = [batch.designs[which] for which in batch.design_of.tolist()]
     root = np.sqrt(batch.weights * weight)
-    if n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS):
-        step, careful, solve = np.empty_like(descent), np.ones(len(batch), dtype=bool), _by_rows
-    else:
+    wide = n_columns - batch.n_free > n_rows and (exact or n_columns > FEW_COLUMNS)
+    careful = np.ones(len(batch), dtype=bool)
+    if not wide:
         step, careful = _by_columns(batch, designs, root, ridge, axis, descent, exact)
-        solve = _by_rotations
-    if not careful.any():
-        move = -batch.predict(step)
-        return step, move, surplus + weight * move
+        if not careful.any():
+            move = -batch.predict(step)
+            return step, move, surplus + weight * move
 
-    rest, response = descent - batch.correlate(surplus), root * surplus / weight
-    for b in np.flatnonzero(careful).tolist():
-        step[b], response[b, root[b] > 0] = solve(
-            batch, designs[b].columns, root[b], ridge[b], axis[b], rest[b], response[b]
-        )
+    rest = descent - batch.correlate(surplus)
+    response: Floats = root * surplus / weight
+    if wide:
+        step, response = by_rows(batch, root, ridge, axis, rest, response, exact)
+    else:
+        for b in np.flatnonzero(careful).tolist():
+            step[b], response[b, root[b] > 0] = _by_rotations(
+                batch, designs[b].columns, root[b], ridge[b], axis[b], rest[b], response[b]
+            )
     move = -batch.predict(step)
     dual_step = surplus + weight * move
     np.divide(response * weight, root, out=dual_step, where=careful[:, None] & (root > 0))
@@ -79,25 +89,66 @@ def _by_columns(
         descent.shape[1],
     )
     light_below = _light_below(root, ridge, size, exact)
+    done = 0
+    if worth_single(batch, exact):
+        done = _by_columns_in_single(batch, designs, root, ridge, axis, descent, light_below, step)
     stride = max(1, CACHE_CELLS // size**2)
-    for start in range(0, len(batch), stride):
+    for start in range(done, len(batch), stride):
         at = slice(start, start + stride)
         matrices = _penalty_matrices(batch, ridge[at], axis[at])
+        if len(batch) > 1 and designs[0].columns.size <= TINY_CELLS:  # calls cost more than sums
+            weighted = np.array([design.columns for design in designs[at]]) * root[at, None]
+            matrices += weighted @ weighted.mT
+        else:
+            for b, matrix in enumerate(matrices, start):
+                _add_data(matrix, designs[b], root[b], light_below[b])
+        damp(matrices.reshape(len(matrices), -1)[:, :: size + 1], batch.n_free)
         for b, matrix in enumerate(matrices, start):
-            _add_data(matrix, designs[b], root[b], light_below[b])
-        _damp(matrices.reshape(len(matrices), -1)[:, :: size + 1], batch.n_free)
-        for b, matrix in enumerate(matrices, start):
-            factor, step[b] = _solve(matrix.T, descent[b])
+            factor, step[b] = solve(matrix.T, descent[b])
             inaccurate[b] = (
                 exact and (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
             )
     return step, inaccurate
 
 
+@np.errstate(all="ignore")  # whatever leaves the range fails the test of the pivots
+def _by_columns_in_single(
+    batch: Batch,
+    designs: list[Design],
+    root: Floats,
+    ridge: Floats,
+    axis: Floats,
+    descent: Floats,
+    light_below: Floats,
+    step: Floats,
+) -> int:
+    """Fill in ``step`` up to the first problem that needs double precision; return its place."""
+    size, n_rows = designs[0].columns.shape
+    weight = root * root
+    heavy = weight >= light_below[:, None]
+    lumped = (weight.sum(axis=1) - np.vecdot(weight, heavy)) / n_rows
+    root, ridge, axis, descent = (x.astype(np.float32) for x in (root, ridge, axis, descent))
+    stride, some_rows = max(1, CACHE_CELLS // size**2), max(256, CACHE_CELLS // size)
+    for start in range(0, len(batch), stride):
+        at = slice(start, start + stride)
+        for b, matrix in enumerate(_penalty_matrices(batch, ridge[at], axis[at]), start):
+            diagonal, rows = matrix.reshape(-1)[:: size + 1], heavy[b].nonzero()[0]
+            diagonal += designs[b].squares * lumped[b]
+            for first in range(0, len(rows), some_rows):
+                weighted = designs[b].pick(some := rows[first : first + some_rows])
+                weighted *= root[b, some, None]
+                ssyrk(1.0, weighted.T, 1.0, matrix.T, 0, 1, 1)
+            before = diagonal.copy()
+            _, step[b], failed = sposv(matrix.T, descent[b], 1, 1)
+            if failed or not (enough_digits(diagonal, before) and np.isfinite(step[b].sum())):
+                return b
+    return len(batch)
+
+
 def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
     free, ridge = batch.n_free, batch.groups.spread(ridge)
     size = free + axis.shape[1]
-    matrices = np.zeros((len(axis), size, size))
+    matrices = np.zeros((len(axis), size, size), dtype=axis.dtype)
     flat = matrices.reshape(len(axis), -1)
     if len(batch.groups) == 1:
         np.einsum("bi,bj->bij", -ridge * axis, axis, out=matrices[:, free:, free:])
@@ -143,44 +194,6 @@ def _add_data(matrix: Floats, design: Design, root: Floats, light_below: float) 
         dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)
 
 
-def _by_rows(
-    batch: Batch,
-    design: Floats,
-    root: Floats,
-    ridge: Floats,
-    axis: Floats,
-    rest: Floats,
-    response: Floats,
-) -> tuple[Floats, Floats]:
-    """The same step by Woodbury's identity, and what it leaves of the weighted response."""
-    groups, n_free = batch.groups, batch.n_free
-    rows = np.flatnonzero(root)
-    weighted = design.copy() if len(rows) == len(root) else design.take(rows, axis=1)
-    weighted *= root[rows]
-    free, penalised = weighted[:n_free], weighted[n_free:]
-    shrink = groups.spread(1 / np.sqrt(ridge))
-    penalised *= shrink[:, None]
-    # With this, inv(I - axis axis') = I + stretch stretch'.
-    stretch = axis / groups.spread(np.sqrt(1 - groups.sum(axis * axis)))
-    along = np.array([stretch[part].dot(penalised[part]) for part in groups.slices])
-
-    kernel = dsyrk(1.0, penalised.T, lower=1)
-    dsyrk(1.0, along.T, 1.0, kernel, 0, 1, 1)
-    kernel.flat[:: len(rows) + 1] += 1
-    factor, solved_free = _solve(kernel, free.T)
-    schur = free @ solved_free
-    _damp(schur.reshape(1, -1)[:, :: n_free + 1], n_free)
-
-    def unpenalise(values: Floats) -> Floats:
-        return values + stretch * groups.spread(groups.sum(stretch * values))
-
-    target = rest[n_free:] * shrink
-    first = dpotrs(factor, response[rows] - unpenalise(target) @ penalised, lower=1)[0]
-    free_step = _solve(schur, rest[:n_free] + free @ first)[1]
-    left = first - solved_free @ free_step
-    return np.concatenate([free_step, unpenalise(target + penalised @ left) * shrink]), left
-
-
 def _by_rotations(
     batch: Batch,
     design: Floats,
@@ -190,7 +203,7 @@ def _by_rotations(
     rest: Floats,
     response: Floats,
 ) -> tuple[Floats, Floats]:
-    """The same as `_by_rows`, by QR, for columns too collinear to be squared."""
+    """The same as `by_rows` for one problem, by QR, for columns too collinear to be squared."""
     rows, free = np.flatnonzero(root), batch.n_free
     weighted = (design[:, rows] * root[rows]).T
     penalty = _penalty_matrices(batch, ridge[None], axis[None])[0]
@@ -199,17 +212,3 @@ def _by_rotations(
     axes = axes[: len(rows)]
     reduced = response[rows] @ axes + linalg.solve_triangular(triangle, rest, trans="T")
     return linalg.solve_triangular(triangle, reduced), response[rows] - axes @ reduced
-
-
-def _damp(diagonals: Floats, n_free: int) -> None:
-    diagonals[:, :n_free] += DAMPING * diagonals[:, :n_free].max(axis=1, keepdims=True, initial=0)
-
-
-def _solve(matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
-    """Cholesky factor and solution, damped further if rounding made the matrix indefinite."""
-    factor, solution, failed = dposv(matrix, rhs, 1)
-    damping = DAMPING
-    while failed and damping < 1:
-        factor, solution, failed = dposv(matrix + np.diag(damping * np.diag(matrix)), rhs, 1)
-        damping *= 100
-    return factor, np.zeros_like(rhs) if failed else solution

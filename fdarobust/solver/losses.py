@@ -63,6 +63,12 @@ class Loss(ABC):
         return np.ones_like(dual)
 
 
+def _hypot(resid: Floats, mu: Floats) -> Floats:
+    """Several times as quick as NumPy's, which guards against overflow."""
+    total = resid * resid + mu * mu
+    return np.sqrt(total, out=total)
+
+
 @dataclass(frozen=True)
 class CheckLoss(Loss):
     """Twice the quantile check loss, so that the median gives ``|r|``."""
@@ -79,26 +85,34 @@ class CheckLoss(Loss):
         return self.tilt - 1, self.tilt + 1
 
     def value(self, resid: Floats) -> Floats:
-        return np.abs(resid) + self.tilt * resid
+        return np.abs(resid) + self.tilt * resid if self.tilt else np.abs(resid)
 
     def conjugate(self, dual: Floats) -> Floats:
         return np.zeros_like(dual)
 
     def linearize(self, resid: Floats, dual: Floats, mu: Floats) -> tuple[Floats, Floats]:
-        inverse = 1 / np.sqrt(resid * resid + mu * mu)
+        inverse = 1 / _hypot(resid, mu)
         sign = resid * inverse
+        weight = 1 - (dual - self.tilt if self.tilt else dual) * sign
         # The floor keeps a little curvature where the dual has reached its bound.
-        weight = np.maximum(1 - (dual - self.tilt) * sign, 0.3 * mu * inverse) * inverse
-        return sign + self.tilt, weight
+        np.maximum(weight, 0.3 * mu * inverse, out=weight)
+        weight *= inverse
+        return sign + self.tilt if self.tilt else sign, weight
 
     def change(self, resid: Floats, move: Floats, mu: Floats) -> Floats:
         moved = resid + move
-        total = np.sqrt(resid * resid + mu * mu) + np.sqrt(moved * moved + mu * mu)
-        return move * ((resid + moved) / total + self.tilt)
+        total = _hypot(moved, mu)
+        total += _hypot(resid, mu)
+        moved += resid
+        moved /= total
+        return move * (moved + self.tilt if self.tilt else moved)
 
     def smoothing_gap(self, resid: Floats, mu: Floats) -> Floats:
-        size, smooth = np.abs(resid), np.sqrt(resid * resid + mu * mu)
-        return mu * mu * size / (smooth * (smooth + size))
+        size, smooth = np.abs(resid), _hypot(resid, mu)
+        smooth *= smooth + size
+        size *= mu * mu
+        size /= smooth
+        return size
 
     def curvature(self, resid: Floats, weights: Floats) -> float:
         """Twice the density at the quantile, by a difference quotient with Bofinger's bandwidth."""

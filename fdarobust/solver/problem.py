@@ -6,7 +6,7 @@ Shapes use B problems, n rows, p columns and G groups.
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.solver.losses import Loss
 
 IN_MODEL_ABOVE = 0.98
+COPIED_UP_TO = 2**22
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,16 @@ class Design:
         """Each column's sum of squares."""
         return np.vecdot(self.columns, self.columns)
 
+    @cached_property
+    def _single_rows(self) -> Floats:
+        return self.columns.T.astype(np.float32, order="C")
+
+    def pick(self, rows: Ints) -> Floats:
+        """Some rows of the transpose, in single precision. A small design keeps a copy for this."""
+        if self.columns.size > COPIED_UP_TO:
+            return self.columns.take(rows, axis=1).T.astype(np.float32, order="C")
+        return self._single_rows.take(rows, axis=0)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -104,7 +115,8 @@ class Batch:
         return len(self.weights)
 
     @cached_property
-    def _runs(self) -> list[tuple[Design, slice]]:
+    def runs(self) -> list[tuple[Design, slice]]:
+        """Each design in use, and its problems."""
         edges = self.design_of.searchsorted(np.arange(len(self.designs) + 1)).tolist()
         runs = zip(self.designs, edges, edges[1:], strict=False)
         return [(design, slice(a, b)) for design, a, b in runs if b > a]
@@ -118,16 +130,19 @@ class Batch:
         return replace(self, lam=self.lam * factor)
 
     def predict(self, coef: Floats) -> Floats:
-        return np.concatenate([coef[run] @ design.columns for design, run in self._runs])
+        fitted = np.empty((len(coef), len(self.y)))
+        for design, run in self.runs:
+            np.matmul(coef[run], design.columns, out=fitted[run])
+        return fitted
 
     def correlate(self, dual: Floats) -> Floats:
         """Weighted inner product of ``dual`` (B, n) with every column."""
         weighted = self.weights * dual
-        return np.concatenate([weighted[run] @ design.columns.T for design, run in self._runs])
+        return np.concatenate([weighted[run] @ design.columns.T for design, run in self.runs])
 
-    def pull(self, dual: Floats) -> Floats:
-        """``correlate`` on the penalised columns, in units of their group's ``lam``."""
-        return self.correlate(dual)[:, self.n_free :] / self.groups.spread(self.lam)
+    def pull(self, correlation: Floats) -> Floats:
+        """The penalised columns' part of what `correlate` gives, in units of their ``lam``."""
+        return correlation[:, self.n_free :] / self.groups.spread(self.lam)
 
     def norms(self, coef: Floats) -> Floats:
         return self.groups.norm(coef[:, self.n_free :])
@@ -167,6 +182,8 @@ class Solution:
     ----------
     resid : (B, n)
         For every row, those of weight zero too.
+    correlation : (B, p)
+        Of the dual with every column. With ``resid``, it saves the next solve two products.
     nearness : (B, G)
         A group's pull over its ``lam``: 1 for a group in the model, less for one at zero.
     gap : (B,)
@@ -175,10 +192,25 @@ class Solution:
 
     point: Iterate
     resid: Floats
+    correlation: Floats
     nearness: Floats
     gap: Floats
     converged: Bools
     n_iter: Ints
+
+    def take(self, which: Bools | Ints) -> Solution:
+        return Solution(self.point.take(which), *(each[which] for each in self._arrays()))
+
+    def put(self, which: Bools | Ints, source: Solution) -> None:
+        self.point.put(which, source.point)
+        for mine, theirs in zip(self._arrays(), source._arrays(), strict=True):
+            mine[which] = theirs
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    def loosened(self) -> Solution:
+        return replace(self, point=self.point.loosened())
 
     @property
     def in_model(self) -> Bools:

@@ -25,9 +25,12 @@ FIRST_STAGE_TOL = 3e-3
 
 
 def solve_roughly(
-    batch: Batch, start: Iterate | None, tol: float | Floats, max_iter: int
+    batch: Batch, start: Solution | None, tol: float | Floats, max_iter: int
 ) -> Solution:
-    """Solve to an estimated gap of ``tol``. Groups that belong at zero may be left near it."""
+    """Solve to an estimated gap of ``tol``. Groups that belong at zero may be left near it.
+
+    A ``start`` solves the same problems at another ``lam``.
+    """
     return _solve(batch, start, np.full(len(batch), tol), max_iter, prove=False)
 
 
@@ -39,7 +42,7 @@ def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
     first = solve_roughly(batch, None, max(tol, FIRST_STAGE_TOL), max_iter)
     last = _solve(
         batch,
-        first.point,
+        first,
         np.full(len(batch), tol / NEARLY),
         max_iter - first.n_iter.max(),
         prove=True,
@@ -48,6 +51,7 @@ def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
     return Solution(
         replace(last.point, coef=coef),
         batch.y - batch.predict(coef),
+        last.correlation,
         last.nearness,
         gap,
         np.maximum(last.gap, gap) <= tol,
@@ -56,13 +60,16 @@ def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
 
 
 def _solve(
-    batch: Batch, start: Iterate | None, tol: Floats, max_iter: int, prove: bool
+    batch: Batch, start: Solution | None, tol: Floats, max_iter: int, prove: bool
 ) -> Solution:
-    point = cold_start(batch) if start is None else start
-    dual = point.dual
     if start is None:
-        dual = batch.loss.linearize(batch.y, dual, point.mu / 10)[0]
-    pull, tail, groups = batch.pull(dual), tol[:, None] / 2, batch.groups
+        point, resid = cold_start(batch), np.tile(batch.y, (len(batch), 1))
+        dual = batch.loss.linearize(batch.y, point.dual, point.mu / 10)[0]
+        correlation = batch.correlate(dual)
+    else:
+        point, resid, correlation = start.point, start.resid, start.correlation
+        dual = point.dual
+    pull, tail, groups = batch.pull(correlation), tol[:, None] / 2, batch.groups
     # Only a warm dual says which trailing columns can wait; otherwise assume the worst of them.
     reach = _largest_pull(batch, dual) if prove or start is None else pull
     wide = len(batch.designs[0]) > len(batch.y)
@@ -72,9 +79,9 @@ def _solve(
         sizes = groups.sizes
     gap, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
     while (budget := max_iter - n_iter.max()) > 0:
-        point, gap, passes = _solve_within(batch, point, sizes, tol, budget, prove)
+        point, resid, gap, passes = _solve_within(batch, point, resid, sizes, tol, budget, prove)
         n_iter += passes
-        pull = batch.pull(point.dual)
+        pull = batch.pull(correlation := batch.correlate(point.dual))
         if (_needed_sizes(groups, pull, pull, 1.0, tail * (2 if prove else 40)) <= sizes).all():
             break
         reach = _largest_pull(batch, point.dual) if prove else pull
@@ -82,8 +89,7 @@ def _solve(
         gap[:] = np.inf
         if prove:  # a newcomer cannot move against kinks that are already sharp
             point = point.loosened()
-    resid = batch.y - batch.predict(point.coef)
-    return Solution(point, resid, groups.norm(pull), gap, gap <= tol, n_iter)
+    return Solution(point, resid, correlation, groups.norm(pull), gap, gap <= tol, n_iter)
 
 
 def _largest_pull(batch: Batch, dual: Floats) -> Floats:
@@ -106,11 +112,18 @@ def _needed_sizes(
 
 
 def _solve_within(
-    batch: Batch, point: Iterate, sizes: Ints, tol: Floats, max_iter: int, prove: bool
-) -> tuple[Iterate, Floats, Ints]:
+    batch: Batch,
+    point: Iterate,
+    resid: Floats,
+    sizes: Ints,
+    tol: Floats,
+    max_iter: int,
+    prove: bool,
+) -> tuple[Iterate, Floats, Floats, Ints]:
     groups = batch.groups
     if (sizes == groups.sizes).all():
-        return iterate(batch, point, tol, max_iter, prove=prove)
+        resid = batch.y - batch.predict(point.coef) if prove else resid
+        return iterate(batch, point, resid, tol, max_iter, prove=prove)
     inside = np.arange(groups.sizes.sum()) < (groups.starts + sizes)[groups.labels]
     columns = np.concatenate([np.ones(batch.n_free, dtype=bool), inside])
     small = replace(
@@ -120,7 +133,8 @@ def _solve_within(
         lam=batch.lam[:, sizes > 0],
     )
     start = Iterate(point.coef[:, columns], point.dual, point.group_dual[:, inside], point.mu)
-    end, gap, n_iter = iterate(small, start, tol, max_iter, prove=prove)
+    resid = small.y - small.predict(start.coef)
+    end, resid, gap, n_iter = iterate(small, start, resid, tol, max_iter, prove=prove)
     coef, group_dual = np.zeros_like(point.coef), np.zeros_like(point.group_dual)
     coef[:, columns], group_dual[:, inside] = end.coef, end.group_dual
-    return Iterate(coef, end.dual, group_dual, end.mu), gap, n_iter
+    return Iterate(coef, end.dual, group_dual, end.mu), resid, gap, n_iter
