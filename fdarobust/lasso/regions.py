@@ -161,6 +161,7 @@ def _prior(kept: Bools, jumps: bool) -> Floats:
     The small ridges make it proper, so that supports can be compared.
     """
     size = len(kept)
+    rough: Floats
     if jumps:
         rough, ridge = np.diff(np.eye(size), axis=0)[kept[1:] & kept[:-1]], (0.1 / size) ** 2
     else:
