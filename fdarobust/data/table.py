@@ -80,18 +80,36 @@ class Table:
             return self._family(name)
         members = {self.labels[k] for places in self.families.values() for k in places}
         known = [*self.families, *(label for label in self.names if label not in members)]
-        hint = separator_hint(self.labels)
-        if not hint and UNNAMED_CURVE in self.families:
-            hint = f" Columns labelled by position alone make up f({UNNAMED_CURVE})."
-        if not hint and self._down_the_rows(name):
-            hint = " It runs down the rows, so the table seems transposed."
-        raise FormulaError(f"The data have no column {name!r}. {suggest(name, known)}{hint}")
+        raise FormulaError(
+            f"The data have no column {name!r}.{self._why_not(name)} {suggest(name, known)}"
+        )
+
+    def _why_not(self, name: str) -> str:
+        """A sentence on the likely cause, if the table shows one."""
+        texts = [label for label in (*self.labels, *self.families) if isinstance(label, str)]
+        if hint := separator_hint(self.labels):
+            return hint
+        for label in texts:
+            if label.strip().casefold() == str(name).casefold():
+                return f" They have {label!r}; case and spaces count."
+        if self._down_the_rows(name):
+            return (
+                " That name is in a row: the table is transposed, or was read without skiprows= "
+                "for the lines above its header."
+            )
+        if UNNAMED_CURVE in self.families:
+            return f" Columns labelled by position alone make up f({UNNAMED_CURVE})."
+        return ""
 
     def _down_the_rows(self, name: str) -> bool:
         if not isinstance(self.data, pd.DataFrame) or not self.labels:
             return False
-        labels = [*self.data.index[:1000], *self.data.iloc[:1000, 0]]
-        return any(isinstance(x, str) and name in (x, stem(x)) for x in labels)
+        top, first = (
+            self.data.iloc[:10].reset_index(allow_duplicates=True),
+            self.data.iloc[:1000, 0],
+        )
+        cells = [*top.to_numpy().flat, *first.index, *first]
+        return any(isinstance(cell, str) and name in (cell, stem(cell)) for cell in cells)
 
     def _family(self, name: str) -> Any:
         places = self.families[name]

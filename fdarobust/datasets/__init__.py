@@ -3,11 +3,30 @@
 from __future__ import annotations
 
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 __all__ = ["load_canadian_weather", "load_tecator"]
+
+
+class _Table(pd.DataFrame):  # type: ignore[misc]
+    """Takes a new column by a plain name, which pandas deprecates under two levels of labels."""
+
+    @property
+    def _constructor(self) -> type[_Table]:
+        return _Table
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        is_new = self.columns.nlevels == 2 and isinstance(key, str) and key not in self.columns
+        super().__setitem__((key, "") if is_new and np.ndim(value) < 2 else key, value)
+
+    def assign(self, **columns: Any) -> _Table:
+        table = self.copy()
+        for name, values in columns.items():
+            table[name] = values(table) if callable(values) else values
+        return table
 
 
 def load_tecator() -> pd.DataFrame:
@@ -56,5 +75,5 @@ def _load(name: str, curve: str, axis_name: str) -> pd.DataFrame:
     # Codes in ascending order spare users pandas' warnings about unsorted labels.
     codes = [np.r_[:count, [count] * points], np.r_[[0] * count, 1 : points + 1]]
     # The copy joins the columns in one block, without which adding a column gives a warning.
-    table = pd.concat(tables, axis=1).copy()
+    table = _Table(pd.concat(tables, axis=1).copy())
     return table.set_axis(pd.MultiIndex(levels, codes, names=[None, axis_name]), axis=1)

@@ -232,7 +232,9 @@ def _form(values: Any) -> str | None:
         return "fdata" if is_curve else None
     if not holds_curves(values) or getattr(values, "ndim", 2) > 2:
         return None
-    return {pd.DataFrame: "frame", pd.Series: "cells"}.get(type(values), "array")
+    if isinstance(values, pd.DataFrame):
+        return "frame"
+    return "cells" if isinstance(values, pd.Series) else "array"
 
 
 def _as_given(values: Any, name: str) -> AsGiven:

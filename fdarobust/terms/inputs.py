@@ -129,6 +129,8 @@ class CurveInput:
         """What scatter correction takes out of every curve, orthonormal in the quadrature."""
         degree, root = 2 * (self.options.scatter == "detrend"), np.sqrt(self.weights)[:, None]
         powers = np.polynomial.legendre.legvander(2 * self.to_unit(self.grid) - 1, degree)
+        if self.reference is not None and np.ptp(self.reference) > 0:
+            powers = np.column_stack([powers, self.reference])
         return np.linalg.qr(root * powers)[0] / root
 
     def integrand(self, values: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Labels of rows and columns are used or refused, whichever library holds them."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,7 @@ import pytest
 import xarray as xr
 from helpers import FIXED, NM, assert_same_fit, quick, spectra
 from skfda import FDataGrid
+from skfda.misc.metrics import l2_norm
 
 import fdarobust as fr
 from fdarobust.exceptions import DataError, FdaRobustError
@@ -203,8 +206,38 @@ def test_a_wrong_separator_is_called_so(plain, tmp_path, written, read):
             use()
 
 
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: "Report\n" + text, "skiprows="),
+        (lambda text: "Report,,\n,,\n" + text, "skiprows="),
+        (lambda text: text.replace(",", ", "), "case and spaces count"),
+    ],
+)
+def test_a_header_that_was_misread(spoil, cause):
+    text = X.iloc[:, :2].add_prefix("nir_").assign(y=Y).to_csv(index=False)
+    with pytest.raises(FdaRobustError, match=cause):
+        quick("y ~ f(nir)", pd.read_csv(io.StringIO(spoil(text))))
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_column_can_be_added_to_a_shipped_table():
     for table in (fr.datasets.load_tecator(), fr.datasets.load_canadian_weather()):
         table["half"] = np.arange(len(table)) % 2
-        assert table["half"].sum() == len(table) // 2
+        part = table[:10].assign(twice=lambda rows: 2 * rows["half"])
+        assert part["twice"].tolist() == [0, 2] * 5
+
+
+@pytest.mark.parametrize("domain", [(995, 1595), (1000, 2000), (0, 1590)])
+def test_a_wider_domain_is_kept(plain, domain):
+    results = fit(Y, FDataGrid(X.to_numpy(), NM, domain_range=domain))
+    beta, expected = results.coef_functions["x"], plain.coef_functions["x"]
+    assert beta.domain_range == (domain,)
+    np.testing.assert_allclose(beta(NM), expected(NM), atol=1e-7)
+    assert not beta([t for t in (996, 1594) if domain[0] < t < domain[1]]).any()
+    assert l2_norm(beta) == pytest.approx(l2_norm(expected), rel=1e-4)
+
+
+def test_a_periodic_curve_repeats_over_its_domain():
+    curves = FDataGrid(X.to_numpy(), NM, domain_range=(995, 1595))
+    assert_same_fit(fit(Y, fr.f(curves, periodic=True)), fit(Y, fr.f(X, periodic=600)))
