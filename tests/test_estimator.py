@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray
 from helpers import FIXED, NM, assert_same_fit, spectra
+from scipy.special import expit
 from skfda import FDataGrid
 from skfda.preprocessing.smoothing import BasisSmoother
 from skfda.representation.basis import BSplineBasis
@@ -20,7 +21,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.Extrapolat
 
 
 @parametrize_with_checks(
-    [fr.FunctionalRegressor(), fr.FunctionalRegressor("classical", lam=0.1, phi=0.0)],
+    [
+        fr.FunctionalRegressor(),
+        fr.FunctionalRegressor("classical", lam=0.1, phi=0.0),
+        fr.FunctionalClassifier(),
+    ],
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -99,3 +104,13 @@ def test_pre_treatments_and_relative_weights_reach_the_model():
     regressor = fr.FunctionalRegressor(weight_type="relative", **options, **FIXED)
     expected = fr.FunctionalLinearModel(y, fr.f(x, **options), weights=weights / 7).fit(**FIXED)
     assert_same_fit(regressor.fit(x, y, sample_weight=1000 * weights).results_, expected)
+
+
+def test_the_classifier_is_the_binomial_model():
+    x, y = spectra(n=120)
+    labels = np.where(y + np.random.default_rng(1).logistic(size=120) > 6, "high", "low")
+    classifier = fr.FunctionalClassifier().fit(x, labels)
+    low = fr.FunctionalLinearModel(labels, x, family="binomial").fit().predict(x)
+    np.testing.assert_allclose(classifier.predict_proba(x), np.column_stack([1 - low, low]))
+    np.testing.assert_allclose(expit(classifier.decision_function(x)), low)
+    assert np.mean(classifier.predict(x) == np.where(y > 6, "high", "low")) > 0.9

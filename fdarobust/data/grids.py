@@ -199,9 +199,12 @@ class Grid:
 
     def _uncovered(self, points: Floats, name: str) -> DataError:
         given, fitted = (show_axis(x[[0, -1]], self.axis) for x in (points, self.points))
+        remedy = "Check its units, or refit on the shared range."
+        if np.array_equal(self.positions, np.linspace(0, 1, len(self.positions))):
+            remedy += " If the model was fitted on a plain array, pass one."
         return DataError(
             f"{name!r} runs from {given[0]} to {given[1]}, but must cover the fitted domain, "
-            f"{fitted[0]} to {fitted[1]}. Check its units, or refit on the shared range."
+            f"{fitted[0]} to {fitted[1]}. {remedy}"
         )
 
 

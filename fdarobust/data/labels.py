@@ -22,7 +22,10 @@ _NUMBERED = re.compile(
     r"(?P<unit>\s*(?:[^\W\d_]|[(\[%°/_])(?:\D|(?<=[-^/])\d)*)?",
     re.DOTALL,
 )
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTH = (
+    "(?i:jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
 # This only tells a time from a number; pandas then reads it.
 _TIMED = re.compile(
     r"(?P<prefix>\D*?)(?P<time>\d{1,4}[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*"

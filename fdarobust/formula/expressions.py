@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import patsy.builtins
 
+from fdarobust.data.containers import as_pandas
 from fdarobust.exceptions import FdaRobustError, FormulaError
 
 ONES = "_ones"
@@ -151,7 +152,7 @@ class Resolver(ast.NodeTransformer):
             if has_rows and (node is self._whole or self.n_rows in (None, len(value))):
                 self.borrowed[name] = value
             elif node is not self._whole:
-                self.scope[name] = value
+                self.scope[name] = as_pandas(value) if hasattr(value, "__len__") else value
                 return node
         elif node is not self._whole and (name in PATSY_NAMES or hasattr(builtins, name)):
             return node

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -28,14 +29,15 @@ _RANDOM_INTERCEPT = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class CurveFactor:
-    """One ``f(...)``."""
+    """One ``f(...)``. ``suffix`` tells it from another stretch of the same curve."""
 
     source: Expression
     options: TermOptions
+    suffix: str = ""
 
     @property
     def name(self) -> str:
-        return self.source.label + "'" * self.options.deriv
+        return self.source.label + "'" * self.options.deriv + self.suffix
 
 
 @dataclass(frozen=True)
@@ -272,4 +274,15 @@ def _sort_terms(
         # A curve's multiplier gets its own effect too, or the fit would depend on the origin.
         if scalars:
             scalar_terms.setdefault(frozenset(factor.code for factor in scalars), scalars)
-    return list(scalar_terms.values()), curve_terms
+    named = _name_stretches({factor for factor, _ in curve_terms})
+    return list(scalar_terms.values()), [(named[factor], by) for factor, by in curve_terms]
+
+
+def _name_stretches(factors: set[CurveFactor]) -> dict[CurveFactor, CurveFactor]:
+    """Several stretches of one curve are separate terms, named as in ``x[900:950]``."""
+    counts, named = Counter(factor.name for factor in factors), {}
+    for factor in factors:
+        within = factor.options.within if counts[factor.name] > 1 else None
+        ends = ", ".join(f"{start}:{end}" for start, end in within or ())
+        named[factor] = replace(factor, suffix=f"[{ends}]") if ends else factor
+    return named

@@ -25,7 +25,7 @@ from fdarobust.data.pairing import find_labels
 from fdarobust.data.table import holds_curves
 from fdarobust.exceptions import DataError
 from fdarobust.formula import stateful
-from fdarobust.formula.expressions import Expression, explained, parse
+from fdarobust.formula.expressions import PATSY_NAMES, Expression, explained, parse
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,9 @@ class CurveRequest:
         return curves
 
     def _learn_operands(self, given: Mapping[str, Any]) -> dict[str, Operand]:
-        forms = {name: form for name, values in given.items() if (form := _form(values))}
+        nodes = ast.walk(parse(self.expression.code))
+        calls = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+        forms = {name: form for name, values in given.items() if (form := _form(values, calls))}
         curves = {name: self._shared(read_curves(given[name], name, None)) for name in forms}
         operands: dict[str, Operand] = {}
         for name, each in sorted(curves.items(), key=lambda item: item[1].labels is None):
@@ -226,15 +228,23 @@ def is_reference(value: Any, curves: Any) -> bool:
     return set(read_axis(value.index, "")[0]) == set(read_axis(curves.columns, "")[0])
 
 
-def _form(values: Any) -> str | None:
+def _form(values: Any, calls: set[str]) -> str | None:
+    """Curves stay in their container, unless NumPy's or patsy's ``calls`` cannot take it."""
     if is_scikit_fda(inner := getattr(values, "array", values)):
-        is_curve = hasattr(inner, "data_matrix") and inner.dim_domain == inner.dim_codomain == 1
-        return "fdata" if is_curve else None
+        if inner.dim_domain != 1 or inner.dim_codomain != 1:
+            return None
+        if calls & {"center", "standardize", "scale"}:
+            return "frame"
+        return "fdata" if hasattr(inner, "data_matrix") else None
     if not holds_curves(values) or getattr(values, "ndim", 2) > 2:
         return None
     if isinstance(values, pd.DataFrame):
         return "frame"
-    return "cells" if isinstance(values, pd.Series) else "array"
+    if not isinstance(values, pd.Series):
+        return "array"
+    if not all(call.startswith("np.") or call in PATSY_NAMES for call in calls):
+        return "cells"
+    return "frame" if isinstance(values.dropna().iloc[0], (pd.Series, dict)) else "array"
 
 
 def _as_given(values: Any, name: str) -> AsGiven:

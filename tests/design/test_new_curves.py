@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from helpers import FIXED, NM, assert_same_fit, model, quick, spectra
 from skfda import FDataGrid
 
@@ -96,11 +97,24 @@ def test_a_constant_spectrum_meets_its_own_points(n, labels):
     gain = pd.Series(np.linspace(0.2, 3, len(NM)), x.columns)
     expected = quick("y ~ f(x)", {"y": y, "x": x * gain})
     x, gain = x.rename(columns=labels), gain.rename(labels)
-    forms = [gain, gain[::-1], *([gain.to_numpy(), gain.tolist()] if n != len(NM) else [])]
+    forms = [
+        gain,
+        gain[::-1],
+        xarray.DataArray(gain[::-1]),
+        *([gain.to_numpy(), gain.tolist()] if n != len(NM) else []),
+    ]
     for constant in forms:  # noqa: B007
         results = quick("y ~ f(x * constant)", {"y": y, "x": x})
         assert_same_fit(results, expected)
         assert results.predict({"x": x[:1]}).item() == pytest.approx(results.fittedvalues[0])
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_stateful_transforms_take_any_container(form):
+    results = quick("y ~ f(standardize(np.log(x)))", {"y": Y, "x": form(X)})
+    logs = np.log(X)
+    assert_same_fit(results, quick("y ~ f(x)", {"y": Y, "x": (logs - logs.mean()) / logs.std()}))
+    assert results.predict({"x": form(X[3:4])}).item() == pytest.approx(results.fittedvalues[3])
 
 
 def test_a_constant_on_another_grid():

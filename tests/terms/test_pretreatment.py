@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import FIXED, NM, assert_same_fit, spectra
+from helpers import FIXED, NM, assert_same_fit, quick, spectra
 
 import fdarobust as fr
 from fdarobust.exceptions import OptionError
@@ -92,6 +92,13 @@ def test_nothing_outside_within_counts():
     assert_same_fit(results, built(X.loc[:, 1100:1500], **options).fit())
     for new in (x.to_numpy(), X.loc[:, 1100:1500]):
         np.testing.assert_allclose(results.predict(new), results.fittedvalues)
+
+
+def test_stretches_as_separate_terms():
+    results = quick("y ~ f(x, within=(1000, 1200)) + f(x, within=(1400, 1590))", {"y": Y, "x": X})
+    parts = {"x[1000:1200]": X.loc[:, :1200], "x[1400:1590]": X.loc[:, 1400:]}
+    assert list(results.coef_functions) == list(parts)
+    assert_same_fit(results, fr.FunctionalLinearModel(Y, parts).fit(**FIXED))
 
 
 def test_dates_and_durations():
