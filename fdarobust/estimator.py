@@ -64,8 +64,6 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
         curves, exog = self._split(X, self._columns)
         settings = self.get_params(deep=False)
         del settings["curves"]
-        if settings["nonlinear"] is False:
-            del settings["nonlinear"]
         options = {x.name: settings.pop(x.name) for x in fields(TermOptions) if x.name in settings}
         model = FunctionalLinearModel(
             self._response(y),

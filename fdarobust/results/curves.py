@@ -15,6 +15,7 @@ from fdarobust.record.live import reported_coefficients
 from fdarobust.results import reports
 from fdarobust.results.base import ResultsBase
 from fdarobust.results.stability import Stability
+from fdarobust.terms.widening import on_domain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +45,8 @@ class CurveResults(ResultsBase):
                 extrapolation="periodic" if curve.options.periodic else None,
                 argument_names=(source.axis_name or None,),
             )
+            if not curve.options.periodic:
+                functions[curve.name] = on_domain(functions[curve.name], source.domain)
         return functions
 
     def coef_values(self, name: str) -> pd.Series:
