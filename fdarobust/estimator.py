@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -29,10 +29,28 @@ from fdarobust.model import FunctionalLinearModel
 from fdarobust.terms.options import TermOptions, f
 
 
+@dataclass(eq=False, repr=False)
 class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
     """Reads ``X``, and hands each parameter to the term, the model or the fit that takes it."""
 
-    curves: Mapping[str, int] | None
+    method: str = "robust"
+    _: KW_ONLY
+    curves: Mapping[str, int] | None = None
+    weight_type: str | None = None
+    n_basis: int | None = None
+    deriv: int = 0
+    grid: Sequence[float] | None = None
+    within: Any = None
+    scatter: str | None = None
+    smooth: float | None = None
+    nonlinear: bool = False
+    lam: Any = None
+    phi: Any = None
+    cv: Any = 5
+    criterion: str = "cv"
+    penalty: str = "lasso"
+    standardize: bool = True
+    seed: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -132,6 +150,7 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
         return curves, pd.DataFrame(X[:, edges[-1] :], columns=names)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore[misc]
     """`FunctionalLinearModel` for pipelines, grid searches and cross-validation.
 
@@ -155,30 +174,8 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
     results_ : FunctionalLinearResults
     """
 
-    def __init__(
-        self,
-        method: str = "robust",
-        *,
-        curves: Mapping[str, int] | None = None,
-        family: Any = None,
-        weight_type: str | None = None,
-        n_basis: int | None = None,
-        deriv: int = 0,
-        grid: Sequence[float] | None = None,
-        within: Any = None,
-        scatter: str | None = None,
-        smooth: float | None = None,
-        nonlinear: bool = False,
-        lam: Any = None,
-        phi: Any = None,
-        cv: Any = 5,
-        criterion: str = "cv",
-        penalty: str = "lasso",
-        quantile: float | None = None,
-        standardize: bool = True,
-        seed: int = 0,
-    ) -> None:
-        _keep(self, locals())
+    family: Any = None
+    quantile: float | None = None
 
     def predict(self, X: Any) -> Floats:
         """Predict the response.
@@ -210,29 +207,6 @@ class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: igno
         The two labels, in sort order. The second is the event.
     results_ : FunctionalLinearResults
     """
-
-    def __init__(
-        self,
-        method: str = "robust",
-        *,
-        curves: Mapping[str, int] | None = None,
-        weight_type: str | None = None,
-        n_basis: int | None = None,
-        deriv: int = 0,
-        grid: Sequence[float] | None = None,
-        within: Any = None,
-        scatter: str | None = None,
-        smooth: float | None = None,
-        nonlinear: bool = False,
-        lam: Any = None,
-        phi: Any = None,
-        cv: Any = 5,
-        criterion: str = "cv",
-        penalty: str = "lasso",
-        standardize: bool = True,
-        seed: int = 0,
-    ) -> None:
-        _keep(self, locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -271,11 +245,6 @@ class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: igno
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
         return super().score(*_paired(X=X, y=y, sample_weight=sample_weight))
-
-
-def _keep(estimator: Any, arguments: dict[str, Any]) -> None:
-    """Each argument as an attribute of its own name, as scikit-learn asks."""
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
 
 
 def _paired(**given: Any) -> list[Any]:

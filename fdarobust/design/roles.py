@@ -117,9 +117,9 @@ def _two_levels(column: pd.Series, name: str) -> Levels:
     levels = pd.Categorical(_labels(column, name)).categories.tolist()
     if len(levels) != 2:
         raise DataError(
-            f"For family='binomial' the response {name!r} needs two values, such as 0 and 1, but "
-            f"it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it; for "
-            "counts of successes, give a row to each outcome and pass the counts as weights."
+            f"For family='binomial' the response {name!r} needs two classes, such as 0 and 1, "
+            f"but it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it; "
+            "for counts of successes, give a row to each outcome and pass the counts as weights."
         )
     return levels[0], levels[1]
 

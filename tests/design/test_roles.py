@@ -46,7 +46,7 @@ def test_the_event_is_the_second_level(data, values, levels):
 @pytest.mark.parametrize(
     ("formula", "options", "cause"),
     [
-        ("count ~ f(x)", {"family": "binomial"}, "'count' needs two values"),
+        ("count ~ f(x)", {"family": "binomial"}, "'count' needs two classes"),
         ("y ~ f(x)", {"family": "poisson"}, "'y' must be a whole number"),
         ("I(-count) ~ f(x)", {"family": "negative_binomial"}, "row 1 has -1"),
         ("count ~ f(x)", {"family": "poisson", "exposure": ROWS}, "must be positive.*row 0"),
