@@ -25,11 +25,9 @@ def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     objective = batch.objective(coef, resid)
 
     low, high = batch.loss.box
-    with np.errstate(divide="ignore"):  # past a bound of zero, no dual but zero is left
-        excess = np.divide(
-            dual, dual.clip(low, high), out=np.ones_like(dual), where=(dual < low) | (dual > high)
-        )
-    overshoot = np.maximum(np.abs(excess).max(axis=1), nearness.max(axis=1, initial=1))
+    outside = (dual < low) | (dual > high)
+    excess = np.divide(dual, dual.clip(low, high), out=np.ones_like(dual), where=outside)
+    overshoot = np.maximum(excess.max(axis=1), nearness.max(axis=1, initial=1))
     dual /= overshoot[:, None]
     bound = np.vecdot(batch.weights, dual * resid - batch.loss.conjugate(dual))
     bound += np.vecdot(batch.lam, batch.groups.sum(pull * penalised)) / overshoot
@@ -48,9 +46,11 @@ def _balanced(batch: Batch, dual: Floats) -> Floats:
     dual = np.where(batch.weights > 0, dual, 0.0)
     for row, weights in zip(dual, batch.weights, strict=True):
         for _ in range(MOST_BALANCINGS):
-            row.clip(floor, ceiling, out=row)
             moves, weighted = free * (batch.loss.leeway(row) * (weights > 0)), free * weights
             row -= np.linalg.lstsq(weighted @ moves.T, weighted @ row, rcond=None)[0] @ moves
             if ((floor <= row) & (row <= ceiling)).all():
                 break
+            row.clip(floor, ceiling, out=row)
+        else:
+            row[:] = 0
     return dual

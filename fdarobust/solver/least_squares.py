@@ -28,6 +28,7 @@ FEW_COLUMNS = 64
 # A row is light if it has under this share of the mean weight.
 LIGHT = 0.25
 LIGHT_BESIDE_RIDGE = 1e-3
+LIGHT_FROM_CELLS = 2**14
 # A Cholesky pivot this small beside its diagonal has too few digits left for a proof.
 LOST_PIVOT = 1e-11
 AXIS_DAMPING = 1e-5
@@ -164,6 +165,8 @@ def _light_below(root: Floats, ridge: Floats, size: int, exact: bool) -> Floats:
 
     Beside the penalty that is always safe. A rough fit may go further while plenty of rows remain.
     """
+    if size * root.shape[1] <= LIGHT_FROM_CELLS:
+        return np.zeros(len(root))
     weight, n_rows = root * root, root.shape[1]
     usual = LIGHT * weight.sum(axis=1) / n_rows
     safe = np.minimum(
@@ -181,7 +184,7 @@ def _add_data(matrix: Floats, design: Design, root: Floats, light_below: float) 
     """
     columns = design.columns
     size, n_rows = columns.shape
-    light = root * root < light_below if columns.size > CACHE_CELLS // 8 else None
+    light = root * root < light_below if light_below else None
     if light is None or (columns.size < CACHE_CELLS and light.sum() < n_rows / 3):
         dsyrk(1.0, (columns * root).T, 1.0, matrix.T, 1, 1, 1)
         return

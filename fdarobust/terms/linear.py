@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -80,9 +80,9 @@ def learn_term(
     integrals = _integrals(curve, basis, values)
     some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
     centre = median(integrals[some], weights[some])
-    rounding = 1e-14 * np.abs(integrals[:, :: max(1, size // 8)]).max(axis=1)
+    rounding = 1e-14 * np.abs(integrals.T[:: max(1, size // 8)], order="C").max(axis=0)
     integrals -= centre
-    reach = np.maximum(integrals.max(axis=1), -integrals.min(axis=1))
+    reach = _largest_in_row(integrals)
     # Differences at the level of rounding must not be scaled up into a predictor.
     integrals[reach <= np.maximum(rounding, 1e-14 * np.abs(centre).max())] = 0
     unit = reach.max() or 1.0  # so that squares cannot underflow
@@ -95,11 +95,26 @@ def learn_term(
     return LinearTerm(curve, basis, modes, centre, unit * spread), columns
 
 
+def _largest_in_row(values: Floats) -> Floats:
+    """In size. NumPy's ``argmax`` is several times as quick along short rows as its ``max``."""
+    rows = np.arange(len(values))
+    return np.maximum(values[rows, values.argmax(axis=1)], -values[rows, values.argmin(axis=1)])
+
+
 def _integrals(curve: CurveInput, basis: Basis, values: Floats) -> Floats:
-    quadrature = basis.design(curve.to_unit(curve.grid), curve.weights)
+    points = curve.to_unit(curve.grid)
     # The sparse product copies its input, and is the slower one for a small basis.
-    small = basis.size <= 2 * LASSO_BASIS
-    return curve.integrand(values) @ (quadrature.toarray() if small else quadrature)
+    if basis.size > 2 * LASSO_BASIS:
+        return curve.integrand(values) @ basis.design(points, curve.weights)
+    quadrature = _bsplines(basis, points.tobytes()).toarray()
+    quadrature *= curve.weights[:, None]
+    return curve.integrand(values) @ quadrature
+
+
+@lru_cache(maxsize=4)
+def _bsplines(basis: Basis, points: bytes) -> sparse.csr_array:
+    """Remembered, since curves tend to share a grid."""
+    return basis.design(np.frombuffer(points))
 
 
 def _default_size(curve: CurveInput, n_rows: float, fine: bool) -> int:
