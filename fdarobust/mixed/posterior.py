@@ -56,6 +56,11 @@ class Spectrum:
     def deviances(self) -> Floats:
         return self.deviance(self.multiples)
 
+    @property
+    def likeliest(self) -> float:
+        """The multiple of least deviance."""
+        return float(self.multiples[self.deviances.argmin()])
+
     def gains(self, multiples: Floats) -> Floats:
         """The posterior variance along each axis (columns) at each multiple (rows)."""
         return multiples[:, None] / (1 + multiples[:, None] * self.strength)

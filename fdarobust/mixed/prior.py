@@ -35,7 +35,7 @@ class Shape:
         return shape / max(shape @ block.energy[:size], 1e-12 * shape.max())
 
 
-SMOOTH = tuple(map(Shape, (2, 8, 25, 80, 250)))
+SMOOTH = tuple(map(Shape, (1, 4, 16, 60, 250)))
 SLOPED = tuple(Shape(cutoff, 1) for cutoff in (12, 35, 100))
 WHITE = Shape(np.inf)
 

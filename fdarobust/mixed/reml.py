@@ -40,7 +40,7 @@ def climb(
 
 def _likeliest(found: Sequence[tuple[Shape, Spectrum]]) -> tuple[Shape, float, float]:
     shape, best = min(found, key=lambda pair: pair[1].deviances.min())
-    return shape, float(best.multiples[best.deviances.argmin()]), float(best.deviances.min())
+    return shape, best.likeliest, float(best.deviances.min())
 
 
 def shared_prior(working: Working, terms: Sequence[int]) -> tuple[Prior, float]:
@@ -142,8 +142,7 @@ def tune_ratio(working: Working, prior: Prior) -> Working:
 
     def deviance(log_ratio: float) -> float:
         posterior = replace(working, ratio=float(np.exp(log_ratio))).posterior(prior)
-        best = posterior.multiples[posterior.deviances.argmin()]
-        near = posterior.deviance(best * np.geomspace(0.5, 2, 15))
+        near = posterior.deviance(posterior.likeliest * np.geomspace(0.5, 2, 15))
         return float(near.min() + posterior.regression.log_determinant)
 
     found = minimize_scalar(

@@ -19,7 +19,7 @@ from fdarobust.mixed.average import ALONE
 from fdarobust.robust.errors import Laws, sound_laws, t_density
 
 # The prior odds that an unusual curve is bad are (isolation / EVEN_ODDS_AT) ** 3.
-EVEN_ODDS_AT = 3.0
+EVEN_ODDS_AT = 3.5
 FAULT_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35])
 # Robust standard deviations within which a value belongs to the bulk.
 BULK = 3.5
@@ -36,6 +36,8 @@ class Judgement:
     ----------
     score : float
         The log likelihood of all responses.
+    doubt : (n,)
+        The log odds that the row is a fault.
     sound : (n,)
         The rows that are more likely sound than not.
     weights : (n,)
@@ -43,6 +45,7 @@ class Judgement:
     """
 
     score: float
+    doubt: Floats
     sound: Bools
     weights: Floats
     standardised: Floats
@@ -122,12 +125,12 @@ class RowModel:
                 best, k = totals.max(), totals.argmax()
                 chosen, share, fault = scores[k].argmax(axis=0), FAULT_SHARES[k], faults[k, 0]
         own = np.where(laws.upper, *chosen), np.arange(len(problem))
-        belief = special.expit(np.log((1 - share) * sound[own] + 1e-300) - np.log(fault))
-        belief[problem.protected] = 1
-        is_sound = (belief > 0.5) & (problem.weights > 0)
-        shade = belief if problem.family.name == "binomial" else laws.weights[own]
+        doubt = np.log(fault) - np.log((1 - share) * sound[own] + 1e-300)
+        doubt[problem.protected] = -np.inf
+        is_sound = (doubt < 0) & (problem.weights > 0)
+        shade = special.expit(-doubt) if problem.family.name == "binomial" else laws.weights[own]
         shade[problem.protected] = 1
-        return Judgement(float(best), is_sound, is_sound * shade, laws.standardised, laws.scale)
+        return Judgement(float(best), doubt, is_sound, is_sound * shade, laws.standardised, laws.scale)
 
     def _bad_responses(self, laws: Laws, eligible: Bools) -> list[tuple[Floats, float]]:
         """Their possible densities, and the cost of each."""
@@ -137,6 +140,9 @@ class RowModel:
             if len(far) > 2:
                 centre = float(median(far))
                 width = max(robust_sd(far - centre), laws.scale)
+                # A tail is continuous with the bulk, and faults lie apart from it.
+                if abs(centre) - 2 * width < BULK * laws.scale:
+                    continue
                 cluster = t_density(laws.resid - centre, width, 4.0)
                 found.append((0.9 * cluster + 0.1 * self.anywhere, CLUSTER_COST))
         return found

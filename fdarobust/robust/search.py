@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._numerics import thin
+from fdarobust._numerics import robust_sd, thin
 from fdarobust._resources import progress_bar
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.fitting.problem import Problem
 from fdarobust.lasso.start import Start
 from fdarobust.mixed import reml
@@ -17,19 +17,18 @@ from fdarobust.mixed.average import ALONE, Average, fit, votes
 from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
+from fdarobust.robust.halves import trimmed_resid
 from fdarobust.robust.rows import BULK, EVEN_ODDS_AT, MOST_ROWS, Judgement, RowModel
 from fdarobust.robust.selection import Choice, choose_curves
 
 # Rows are first judged under this shape, before the curves have been weighed.
 FIRST_SHAPE = Shape(60)
-# The rise in the sound rows' held-out deviance that is allowed for each row that comes back.
-HARMLESS = 0.3
-HARMLESS0 = 1.0
-MOST_PASSES = 30
-MOST_ROUNDS = 5
-PATIENCE = 2
-MID = 1.7
-THIRD = True
+# A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
+# odds, or by HARMLESS if only its curve is unusual.
+BENEFIT, HARMLESS = 4.0, 0.2
+# A start from half of the rows is followed up if its errors are under this share of the best's.
+PROMISING = 0.6
+MOST_PASSES, MOST_ROUNDS, PATIENCE = 30, 5, 2
 
 
 @dataclass(frozen=True)
@@ -90,39 +89,55 @@ class Search:
         return replace(best, converged=False)
 
     def first_rows(self, start: Start, eligible: Sequence[int]) -> Rows:
-        """The better of two starts: every row with every curve, and the LAD group lasso."""
-        problem = self.problem
+        """The best of three starts: the LAD group lasso, every row and curve, and the best half."""
+        problem, ones = self.problem, np.ones(len(self.problem))
         terms = np.flatnonzero(start.kept).tolist() or eligible
         strangeness = self.flags.strangeness(terms)
-        no_variance, everyone = np.zeros(len(problem)), np.ones(len(problem))
-        judged = self.model.judge(start.linear, no_variance, everyone, strangeness)
-        weights = np.where(np.abs(judged.standardised) < BULK, 1.0, 1e-2 * (strangeness > 0))
-        weights = np.where((strangeness > 0) & (strangeness < EVEN_ODDS_AT), 1.0, weights)
-        weights *= (MID / np.maximum(strangeness, MID)) ** 4
+        misses = np.abs(self.model.judge(start.linear, 0 * ones, ones, strangeness).standardised)
+        # The lasso saw the median in place of an unusual curve, so says little of that row.
+        lasso = self._from((misses < BULK) | (strangeness > 0), terms)
+        best = max(lasso, self._from(ones, eligible, lasso), key=lambda rows: rows.judgement.score)
+        trimmed = self._from_best_half(best if best.fit.prior.terms else lasso)
+        return trimmed if trimmed and trimmed.judgement.score > best.judgement.score else best
+
+    def _from(self, rows: Floats | Bools, terms: Sequence[int], rival: Rows | None = None) -> Rows:
+        """Isolated curves begin with next to no weight, so that they cannot vouch for each other."""
+        problem = self.problem
+        weights = rows / np.maximum(2 * self.flags.strangeness(terms) / EVEN_ODDS_AT, 1) ** 8
         weights[problem.protected] = 1
-        lasso = self.settle(
-            Working.initial(problem, weights), Prior.shared(problem.blocks, terms, FIRST_SHAPE)
-        )
-        plain = self.settle(
-            Working.initial(problem, everyone),
-            Prior.shared(problem.blocks, eligible, FIRST_SHAPE),
-            lasso,
-        )
-        return max(lasso, plain, key=lambda rows: rows.judgement.score)
+        prior = Prior.shared(problem.blocks, terms, FIRST_SHAPE)
+        return self.settle(Working.initial(problem, np.maximum(weights, 1e-12 * rows)), prior, rival)
+
+    def _from_best_half(self, rows: Rows) -> Rows | None:
+        """None unless some half of the rows promises far smaller errors."""
+        problem, member = self.problem, rows.fit.members[0]
+        if not problem.is_gaussian:
+            return None
+        usual = self.flags.strangeness(member.prior.terms) < EVEN_ODDS_AT
+        before = problem.y - rows.fit.held_out
+        resid = trimmed_resid(member.posterior, np.flatnonzero(usual & (problem.weights > 0)), before)
+        if resid is None:
+            return None
+        counts = problem.weights * usual
+        spread = max(robust_sd(resid, counts), self.model.least_scale)
+        if spread > PROMISING * robust_sd(before, counts):
+            return None
+        weights = 1.0 * (usual & (np.abs(resid) < 2.5 * spread) | problem.protected)
+        return self.settle(Working.initial(problem, weights), member.prior, rows)
 
     def readmit(self, rows: Rows, prior: Prior) -> Average:
         """The fit with equal weights on the sound rows, and on faults that do them no harm."""
         problem, sound, working = self.problem, rows.judgement.sound, rows.working
         unusual = (self.flags.strangeness(prior.terms) > 0) & self.model.ordinary_response
-        sets = [sound, sound | unusual]
-        if THIRD:
-            sets.append(sound | unusual | (np.abs(rows.judgement.standardised) < 6))
-        distinct = {each.tobytes(): each for each in sets}.values()
+        allowance = BENEFIT - rows.judgement.doubt.clip(0)
+        likely = sound | (allowance > 0)
+        allowance = np.where(unusual, np.maximum(allowance, HARMLESS), allowance) * ~sound
+        sets = [sound, likely, likely | unusual, np.ones_like(sound)]
+        distinct = list({each.tobytes(): each for each in sets}.values())
         fits = [fit(replace(working, weights=1.0 * each), [prior], tol=0.2) for each in distinct]
         counts = problem.weights * sound * (fits[0].variance < ALONE)
-        back = np.array([problem.weights @ (each & ~sound) for each in distinct])
         losses = working.loss(np.array([each.held_out for each in fits]), counts)
-        return fits[int(np.argmin(losses - HARMLESS * back - HARMLESS0 * (back > 0)))]
+        return fits[int(np.argmin(losses - distinct @ (allowance * problem.weights)))]
 
     def finish(self, rows: Rows, equal: Average, choice: Choice, reshape: bool = True) -> Average:
         """Discount the tails as far as that predicts better, and average over the priors."""
