@@ -92,8 +92,8 @@ _KINDS = {
     ),
     "nested labels": _Kind(
         _is(pd.MultiIndex),
-        lambda x: [x.get_level_values(level) for level in range(x.nlevels)],
-        lambda *levels: pd.MultiIndex.from_arrays(levels),
+        lambda x: (list(x.levels), list(x.codes), list(x.names)),
+        lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
     ),
     "labels": _Kind(
         lambda x: _is_pandas(x, pd.Index),

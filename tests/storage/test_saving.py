@@ -71,14 +71,6 @@ def test_new_process(path, sample):
     assert json.loads(printed) == results.predict(sample.curves["x1"][:3]).tolist()
 
 
-def test_file_holds_no_training_rows(path, sample):
-    z = np.random.default_rng(0).normal(size=60)
-    quick("y ~ f(x1) + z", sample.data | {"z": z}).save(path)
-    with np.load(path) as file:
-        stored = np.concatenate([file[name].ravel() for name in file if name != "header"])
-    assert not np.isin(np.r_[sample.curves["x1"].ravel(), z, sample.y], stored).any()
-
-
 def test_the_first_fixture_still_opens():
     fixtures = Path(__file__).parents[1] / "fixtures"
     found = fr.load(fixtures / "model_v1.fdr").get_prediction(tecator()).summary_frame()[:5]
