@@ -27,7 +27,8 @@ class Evidence:
     def __init__(self, model: dict[str, Any], j: int, basis: Basis) -> None:
         term = model["layout"]["terms"][j]
         self.coef = model["outcome"]["coefficients"]["blocks"][j]
-        self._unseen = model["uncertainty"]["roots"][j][:, len(self.coef) : -1]
+        root = model["uncertainty"]["roots"][j]
+        self._unseen, self._errors = root[:, len(self.coef) : -1], root @ root.T
         values, axes = np.linalg.eigh(self._inverse(basis.roughness, self.coef @ self.coef))
         self.gram = (axes * (1 / values.clip(1e-15, 1) - 1 + 1e-15)) @ axes.T
         variances = self.gram.diagonal()
@@ -77,9 +78,12 @@ class Evidence:
         return self._unseen / np.sqrt(size * shape / shape.sum())
 
     def change(self, turn: Floats, other: Floats) -> float:
-        """How far the term's part of a prediction differs between two turns, over its spread."""
-        shift = turn.T @ (other @ self.coef) - self.coef
-        return float(np.sqrt(abs(shift @ self.gram @ shift) / (self.coef @ self.gram @ self.coef)))
+        """The relative difference between two turns, in the term's effect or in its band."""
+        between = turn.T @ other
+        shift = between @ self.coef - self.coef
+        effect = np.sqrt(abs(shift @ self.gram @ shift) / (self.coef @ self.gram @ self.coef))
+        band = np.abs(between @ self._errors - self._errors @ between).max() / self._errors.max()
+        return float(max(effect, band))
 
 
 def _on_grid(model: dict[str, Any], source: str, n_points: int) -> tuple[Floats, Floats]:

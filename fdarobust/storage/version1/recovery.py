@@ -18,11 +18,16 @@ from fdarobust.terms.basis import Basis
 
 # Log likelihood ratios: to settle a sign, to prefer one processor, and to rule one out.
 SETTLES, PREFERS, RULES_OUT = 15.0, 5.0, 10.0
-# Of `Evidence.mismatch`: for a processor that is the saving one, may be, and surely is not.
-SAME, POSSIBLE, OTHER = 3.0, 8.0, 20.0
-# Changes in a prediction, over its spread, that are rounding, and that are too small to matter.
+# `Evidence.mismatch` up to which a processor may be the saving one, and from which it is not.
+POSSIBLE, OTHER = 8.0, 20.0
+# The saving processor's mismatch is at least this many times under another's.
+STANDS_OUT = 10.0
+# Values of `Evidence.change` that are rounding, and that are too small to matter.
 ROUNDING, HARMLESS = 1e-8, 1e-4
-STRANGERS, LAST_BITS, FEWEST_MODES = 20, 1e-15, 15
+# Made-up processors: how many, and how far their roughness differs.
+STRANGERS, LAST_BITS = 20, 1e-15
+# Two processors can find the same roughness, to the last bit, for fewer modes.
+FEWEST_MODES = 12
 ANGLES = np.pi * np.r_[1 / 64, -1 / 64, 1 / 16, -1 / 16, np.arange(1, 12) / 6]
 
 
@@ -61,10 +66,11 @@ class _Case:
 
     def vouches_for(self, roughness: Floats) -> bool:
         """Whether the last bits match, and are enough to have shown up another processor."""
-        if self.size < FEWEST_MODES or self.mismatch(roughness) > SAME:
+        if self.size < FEWEST_MODES:
             return False
+        bar = max(OTHER, STANDS_OUT * self.mismatch(roughness))
         jitter = np.random.default_rng(0).normal(scale=LAST_BITS, size=(3, self.size))
-        return all(self.mismatch(other) > OTHER for other in roughness * (1 + jitter))
+        return all(self.mismatch(other) > bar for other in roughness * (1 + jitter))
 
     def flipped(self, turn: Floats) -> Iterator[Floats]:
         """With one mode flipped, or all the later ones, or every other one of those."""
@@ -90,7 +96,7 @@ class _Case:
         return turn
 
     def leads(self, turn: Floats, rivals: Iterable[Floats], by: float, unless: float) -> bool:
-        """Whether ``turn`` is ahead of each rival that changes predictions by over ``unless``."""
+        """Whether ``turn`` is ahead of each rival that changes results by over ``unless``."""
         bar = self.support(turn) - by
         return all(self.support(x) <= bar or self.change(turn, x) <= unless for x in rivals)
 
@@ -108,7 +114,7 @@ class _Case:
     def by_processor(self, candidates: list[tuple[Floats, Floats]]) -> Floats | None:
         """The candidate that is ahead of the others, and of processors that we do not know."""
         possible = []
-        for modes, roughness in candidates:
+        for modes, roughness in sorted(candidates, key=lambda each: self.mismatch(each[1])):
             if self.vouches_for(roughness):
                 return modes
             if self.play <= ROUNDING or self.mismatch(roughness) < POSSIBLE:
