@@ -15,7 +15,7 @@ from scipy.interpolate import BSpline
 
 import fdarobust as fr
 from fdarobust.exceptions import ModelFileError
-from fdarobust.record.fits import snapshot
+from fdarobust.record.live import snapshot
 from fdarobust.storage import archive, records, schema
 from fdarobust.terms.modes import cosine_modes
 
@@ -170,3 +170,27 @@ def test_cosine_modes_need_no_matrix(path, sample):
     (results := type(results)(replace(fit, terms=terms))).save(path)
     assert contents(path)[0]["model"]["terms"][0]["modes"]["matrix"] is None
     assert fr.load(path).predict(sample.data).equals(results.predict(sample.data))
+
+
+@pytest.mark.parametrize(
+    ("formula", "roles", "settings"),
+    [
+        ("label ~ f(x)", {"family": "binomial"}, {}),
+        ("count ~ f(x)", {"family": "negative_binomial", "exposure": "days"}, {}),
+        ("y ~ f(x, smooth=0.2, deriv=1) + (1 | who)", {}, {}),
+        ("y ~ f(x, regions=True)", {}, {}),
+        ("bent ~ f(x)", {}, {"nonlinear": True}),
+    ],
+)
+def test_every_kind_of_model_gives_the_same_after_loading(path, sample, formula, roles, settings):
+    rows, score = np.arange(60), (sample.y - sample.y.mean()) / sample.y.std()
+    data = {"x": sample.curves["x1"], "y": sample.y + np.sin(rows // 4), "who": rows // 4}
+    data |= {"label": np.where(score + np.sin(rows) > 0, "yes", "no"), "days": 1 + rows % 3}
+    data |= {"count": np.round(np.exp(1 + score) * data["days"]), "bent": score + score**2}
+    results = model(formula, data, **roles).fit(**settings)
+    results.save(path)
+    loaded = fr.load(path)
+    assert str(loaded.summary()) == str(results.summary())
+    pd.testing.assert_frame_equal(
+        *(each.get_prediction(data).summary_frame() for each in (loaded, results)), check_exact=True
+    )

@@ -41,6 +41,9 @@ class Evidence:
         grid = np.sort(model["layout"]["sources"][term["source"]]["positions"])
         means, components = _on_grid(model, term["source"], len(grid))
         rows = _integrals(np.vstack([means, components]), term, grid, basis) @ basis.modes
+        self._loadings = rows[len(means) :][
+            : len(model["curve_models"][term["source"]]["loadings"])
+        ]
         offsets = np.zeros_like(rows)
         offsets[: len(means)] = term["centre"]
         size = np.maximum(np.abs(rows), np.abs(offsets)).max(axis=1, keepdims=True)
@@ -53,6 +56,12 @@ class Evidence:
         scores = (self._rows @ turn - self._offsets) @ self._axes
         sizes = np.log(scores**2 @ self._precisions + 1e-300)
         return -0.5 * float((len(turn) * sizes + self._volumes).min(axis=1).sum())
+
+    def resemblance(self, turn: Floats) -> float:
+        """The same for the components at their own sizes, which the faint ones cannot sway."""
+        scores = self._loadings @ turn @ self._axes
+        sizes = np.log((scores**2).sum(axis=0) @ self._precisions + 1e-300)
+        return -0.5 * float((len(turn) * sizes + self._volumes).min())
 
     def mismatch(self, roughness: Floats) -> float:
         """About 1 if the saving processor found this ``roughness``, to the last bit.

@@ -100,6 +100,14 @@ class _Case:
         bar = self.support(turn) - by
         return all(self.support(x) <= bar or self.change(turn, x) <= unless for x in rivals)
 
+    def resembles_most(self, turn: Floats, rivals: Iterable[Floats]) -> bool:
+        """A second opinion, since `support` can mislead where there are few modes."""
+        return all(
+            sum(term.resemblance(turn) - term.resemblance(x) for term in self.terms) >= 0
+            or self.change(turn, x) <= HARMLESS
+            for x in rivals
+        )
+
     def by_signs(self) -> Floats | None:
         later = np.arange(self.size) >= self.first
         peaks = [self.climb(np.diag(np.where(later, sign, 1.0))) for sign in (1, -1)]
@@ -123,6 +131,7 @@ class _Case:
         for turn, modes in zip(turns, possible, strict=True):
             if (
                 self.leads(turn, [*turns, *self.strangers(turn)], PREFERS, HARMLESS)
+                and self.resembles_most(turn, [*turns, *self.strangers(turn)])
                 and self.leads(turn, self.flipped(turn), -RULES_OUT, HARMLESS)
                 and self.leads(turn, self.rotated(turn), -RULES_OUT, HARMLESS)
             ):
