@@ -1,62 +1,139 @@
-"""Bands and intervals, given the selected curves.
+"""The errors of the coefficient functions, given the curves kept.
 
-They come from the normal posterior, so they hold the estimate's smoothing bias.
+They are those of the reported estimate under a posterior, so they hold its smoothing bias.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
+from fdarobust._numerics import thin
 from fdarobust._typing import Floats
+from fdarobust.inference.mixture import weigh_priors
+from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
+from fdarobust.robust.search import priors_around
+from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
+from fdarobust.terms.linear import LinearTerm
 
-DRAWS = 4000
+DRAWS, POINTS_DRAWN = 4000, 500
+# The errors of finer modes than these are all but independent, and are stored as such.
+JOINT_MODES = 128
+ROWS_FOR_GRADIENT = 300
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Error roots of the kept terms' coefficients (None if dropped), and the scalars' errors."""
+    """A term's coefficients err by ``roots[j] @ z`` in the leading ones, plus ``tails[j] * z'``.
+
+    A dropped term has no root.
+    """
 
     roots: list[Floats | None]
-    std_errors: Floats
+    tails: list[Floats]
     freedom: float
 
     def critical(self, alpha: float) -> float:
         return float(special.stdtrit(self.freedom, 1 - alpha / 2))
 
-    def half_width(self, root: Floats, alpha: float, simultaneous: bool) -> Floats:
-        """For the errors ``root @ z`` at the points of a grid, with ``z`` standard normal."""
-        sd = np.hypot.reduce(root, axis=1)
+    def _errors(self, j: int, term: LinearTerm) -> Iterator[Floats]:
+        """Independent errors of the function on its grid, a few columns at a time."""
+        root, tail = self.roots[j], self.tails[j]
+        assert root is not None
+        yield term.determined(term.evaluate(np.pad(root, [(0, len(tail) - len(root)), (0, 0)])))
+        fine = np.flatnonzero(tail)
+        for start in range(0, len(fine), JOINT_MODES):
+            modes = np.arange(len(tail))[:, None] == fine[start : start + JOINT_MODES]
+            yield term.determined(term.evaluate(modes * tail[:, None]))
+
+    def std_error(self, j: int, term: LinearTerm, weights: Floats) -> float:
+        """Of a weighted sum of the function's values on its grid."""
+        return float(np.hypot.reduce(np.hstack([weights @ each for each in self._errors(j, term)])))
+
+    def half_width(self, j: int, term: LinearTerm, alpha: float, simultaneous: bool) -> Floats:
+        sd, parts = np.zeros(len(term.curve.grid)), []
+        some = np.unique(np.linspace(0, len(sd) - 1, POINTS_DRAWN).astype(int))
+        for errors in self._errors(j, term):
+            size = np.abs(errors).max() or 1.0
+            sd = np.hypot(sd, size * np.linalg.norm(errors / size, axis=1))
+            parts.append(errors[some])
         if not simultaneous:
             return self.critical(alpha) * sd
-        rng = np.random.default_rng(0)
-        some = np.unique(np.linspace(0, len(sd) - 1, 500).astype(int))
-        errors = (root[some] / np.maximum(sd[some, None], 1e-300)) @ rng.normal(
-            size=(root.shape[1], DRAWS)
-        )
-        worst = np.abs(errors).max(axis=0) / np.sqrt(
-            rng.chisquare(self.freedom, DRAWS) / self.freedom
-        )
+        rng, root = np.random.default_rng(0), np.hstack(parts) / np.maximum(sd[some, None], 1e-300)
+        if root.shape[1] > POINTS_DRAWN:
+            root = np.linalg.qr(root.T, mode="r").T
+        worst = np.abs(root @ rng.normal(size=(root.shape[1], DRAWS))).max(axis=0)
+        worst /= np.sqrt(rng.chisquare(self.freedom, DRAWS) / self.freedom)
         return max(float(np.quantile(worst, 1 - alpha)), self.critical(alpha)) * sd
 
 
-def measure_uncertainty(fit: Fit, of_scalars: Floats, of_blocks: list[Floats]) -> Uncertainty:
-    """``of_scalars`` and ``of_blocks`` take the coefficients to the reported scalars."""
-    mixed = fit.mixed
-    prior, variance, covariance = mixed.prior, mixed.error_variance, mixed.posterior.covariance()
-    roots: list[Floats | None] = [None] * len(of_blocks)
-    of_columns = np.zeros((len(of_scalars), len(prior.stacked)))
-    for j, part in zip(prior.terms, prior.groups.slices, strict=True):
-        if j < len(roots):
-            root = np.sqrt(variance) * covariance.root_of(part)
-            roots[j] = np.pad(root, [(0, of_blocks[j].shape[1] - len(root)), (0, 0)])
-            of_columns[:, part] = of_blocks[j][:, : len(root)]
-    size = np.abs(of_scalars).max(axis=1, keepdims=True)
-    errors = size[:, 0] * np.sqrt(
-        variance * covariance.variance(of_scalars / size, of_columns / size)
-    )
-    freedom = max(mixed.working.likelihood.freedom - mixed.freedom.sum(), 2.0)
-    return Uncertainty(roots, errors, float(freedom))
+def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) -> Uncertainty:
+    """Around the ``reported`` coefficients of each term."""
+    mixed, working = fit.mixed, fit.mixed.working
+    priors = [member.prior for member in mixed.members]
+    if fit.variance is None:
+        priors = priors_around(working, mixed.prior)
+    components = weigh_priors(working, priors)
+    # Weights that discount the tails are no precisions: they make the misfit too small.
+    resid = mixed.posterior.whiten(mixed.posterior.regression.y[:, None], power=1)[:, 0]
+    variance = mixed.error_variance / sampling.mean_slope(working.precision) ** 2
+    if (working.weights[working.counts > 0] < 1).any() and working.problem.is_gaussian:
+        pulled = working.weights @ resid**2 / (resid @ resid + 1e-300)
+        variance *= pulled / np.average(working.weights, weights=working.counts > 0)
+    if not working.problem.is_gaussian:
+        variance *= _excess_variance(fit, resid)
+
+    gradients = {} if fit.bent is None else _mean_gradients(fit, fit.bent.kernel)
+    roots: list[Floats | None] = [None] * len(reported)
+    tails: list[Floats] = [np.zeros(len(coef)) for coef in reported]
+    for j in np.flatnonzero(fit.coefficients.kept).tolist():
+        size, own = min(len(reported[j]), JOINT_MODES), fit.coefficients.blocks[j]
+        maps = {j: np.eye(size)}
+        squares = np.sum([each.squares(j, own, variance) for each in components], axis=0)
+        if j in gradients:
+            maps[len(reported)], finer = gradients[j][:size], gradients[j][size:]
+            if len(finer):
+                bend = (reported[j] - own)[size : size + len(finer)]
+                moment = sum(
+                    each.second_moment({len(reported): finer}, bend, variance)
+                    for each in components
+                )
+                squares[size : size + len(finer)] += np.diagonal(moment)
+        moment = sum(each.second_moment(maps, reported[j][:size], variance) for each in components)
+        strength, axes = np.linalg.eigh(moment)
+        seen = strength >= 1e-15 * strength[-1]
+        roots[j] = axes[:, seen] * np.sqrt(strength[seen])
+        tails[j][size:] = np.sqrt(squares[size:])
+    freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
+    return Uncertainty(roots, tails, float(freedom))
+
+
+def _excess_variance(fit: Fit, resid: Floats) -> float:
+    """By how much counts, or a subject's rows, vary more than the family allows."""
+    working = fit.mixed.working
+    spare = max(working.likelihood.freedom - fit.mixed.freedom.sum(), 1)
+    if working.problem.family.name == "binomial":
+        return working.inflation
+    return max(float(resid @ resid / spare), working.inflation)
+
+
+def _mean_gradients(fit: Fit, kernel: KernelTerm) -> dict[int, Floats]:
+    """Matrices from the kernel's coefficients to the mean of `KernelTerm.gradients`."""
+    rows = np.flatnonzero(fit.used)
+    rows = rows[thin(len(rows), ROWS_FOR_GRADIENT)]
+    share, columns = fit.used[rows] / fit.used[rows].sum(), [x[rows] for x in fit.problem.columns]
+    features = kernel.features(columns)
+    pulls = 2 * share[:, None] * matern(squared_distances(features, kernel.landmarks))[1]
+    edges = np.cumsum([2 * len(part.origin) for part in kernel.parts])[:-1]
+    found: dict[int, Floats] = {}
+    for part, axes in zip(kernel.parts, np.vsplit(kernel.axes, edges), strict=True):
+        total = np.zeros((len(part.origin), len(kernel.landmarks)))
+        for axis, feature, marks in zip(axes.T, features.T, kernel.landmarks.T, strict=True):
+            slopes = part.pull_back(columns[part.position], np.tile(axis, (len(rows), 1)))
+            total += slopes.T @ (pulls * (feature[:, None] - marks))
+        found[part.position] = total @ kernel.root
+    return found

@@ -102,12 +102,6 @@ class Covariance:
         )
         return first + np.maximum(second - third, 0)
 
-    def root_of(self, part: slice) -> Floats:
-        """A root of the covariance of one block's coefficients."""
-        settled = self.settled[part]
-        left, axes = np.linalg.eigh(np.eye(len(settled)) - settled @ settled.T)
-        return self.prior_root[part, None] * axes * np.sqrt(np.maximum(left, 0))
-
 
 class Posterior(Spectrum):
     """A spectrum that knows its rows."""
@@ -125,6 +119,11 @@ class Posterior(Spectrum):
     def _row_axes(self) -> Floats:
         to_rows, regression = self.root[:, None] * self.axes / self.strength**0.5, self.regression
         return np.vstack([regression.white(part)[:, :-1] @ to_rows for part in regression.chunks])
+
+    def hat_root(self) -> Floats:
+        """A root of the hat matrix, on the errors' white scale. The scalars' columns are first."""
+        of_blocks = self._row_axes * np.sqrt(self.strength / (1 + self.strength))
+        return np.hstack([self.regression.whiten(self.regression.scalar_scores), of_blocks])
 
     def whiten(self, columns: Floats, multiple: float = 1.0, power: float = 0.5) -> Floats:
         """Columns (n, k) on the scale where the errors and the blocks' effects together are white.

@@ -17,6 +17,9 @@ from fdarobust.fitting.problem import Units
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.novelty import Fence, build_fences
+from fdarobust.inference.sandwich import Sampling
+from fdarobust.inference.scalars import ScalarErrors, measure_scalars
+from fdarobust.inference.statistics import Statistics, measure_statistics
 from fdarobust.lasso.path import Path, effect_size, trace_path
 from fdarobust.lasso.search import Search
 from fdarobust.methods import Fit
@@ -154,9 +157,27 @@ class LiveFit:
     def path(self) -> Path:
         return trace_path(self.estimate.lasso)
 
+    @cached_property
+    def _copies(self) -> Floats:
+        """How many observations each of the problem's rows stands for."""
+        relative = self.layout.weight_type == "relative"
+        return 1.0 * np.bincount(self.place) if relative else self.estimate.problem.weights
+
+    @on_demand
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.estimate, self._copies)
+
+    @on_demand
+    def statistics(self) -> Statistics:
+        return measure_statistics(self.estimate, self._copies)
+
+    @on_demand
+    def scalar_errors(self) -> ScalarErrors:
+        return measure_scalars(self.estimate, self.sampling, *reported_scalars(self))
+
     @on_demand
     def uncertainty(self) -> Uncertainty:
-        return measure_uncertainty(self.estimate, *reported_scalars(self))
+        return measure_uncertainty(self.estimate, self.sampling, reported_coefficients(self))
 
     @on_demand
     def calibration(self) -> Calibration:

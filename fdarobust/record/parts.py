@@ -12,6 +12,8 @@ from fdarobust.fitting.problem import Coefficients, Units
 from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
+from fdarobust.inference.scalars import ScalarErrors
+from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
 from fdarobust.terms.kernel import KernelTerm
@@ -153,6 +155,8 @@ class SavedFit:
     sensitivity: Sensitivity | None
     linearity: Floats | None
     path: Path
+    statistics: Statistics
+    scalar_errors: ScalarErrors
     uncertainty: Uncertainty
     calibration: Calibration
     fences: dict[str, Fence]

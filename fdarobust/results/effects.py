@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
@@ -29,6 +31,33 @@ class EffectResults(CurveResults):
         values[0] += units.y_centre
         return pd.Series(values, index=list(self._fit.layout.coding.names))
 
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors of `params`, given the curves kept. They allow unequal variances."""
+        errors = self._fit.scalar_errors.std_errors * self._fit.outcome.units.y_scale
+        return pd.Series(errors, index=list(self._fit.layout.coding.names))
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """`params` over `bse`."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided, of each of `params` being zero, given the curves kept."""
+        return 2 * special.stdtr(self._fit.scalar_errors.freedom, -self.tvalues.abs())
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of `params`, given the curves kept.
+
+        Returns
+        -------
+        DataFrame
+        """
+        bse = self.bse
+        covariance = self._fit.scalar_errors.correlation * np.outer(bse, bse)
+        return pd.DataFrame(covariance, index=bse.index, columns=bse.index)
+
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, conditional on the curves kept.
 
@@ -42,11 +71,39 @@ class EffectResults(CurveResults):
             ``lower`` and ``upper``, a row per coefficient.
         """
         require_share("alpha", alpha)
-        uncertainty, params = self._fit.uncertainty, self.params
-        half = (
-            uncertainty.critical(alpha) * uncertainty.std_errors * self._fit.outcome.units.y_scale
-        )
+        params = self.params
+        half = special.stdtrit(self._fit.scalar_errors.freedom, 1 - alpha / 2) * self.bse
         return pd.DataFrame({"lower": params - half, "upper": params + half})
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the variance, or of a family's deviance, explained in the rows kept."""
+        return self._fit.statistics.rsquared
+
+    @property
+    def llf(self) -> float:
+        """The log likelihood of the rows kept, at the estimates."""
+        return self._fit.statistics.llf
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion from `llf` and `df_model`. It is for fits of the same rows."""
+        return self._fit.statistics.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, likewise."""
+        return self._fit.statistics.bic
+
+    @property
+    def df_model(self) -> float:
+        """The scalar coefficients but the intercept, plus the curves' effective number."""
+        return self._fit.statistics.df_model
+
+    @property
+    def df_resid(self) -> float:
+        """The rows kept, less `df_model` and 1."""
+        return self._fit.statistics.df_resid
 
     @one_blas_thread()
     def conf_band(self, name: str, alpha: float = 0.05, simultaneous: bool = False) -> pd.DataFrame:
@@ -67,15 +124,14 @@ class EffectResults(CurveResults):
         """
         require_share("alpha", alpha)
         j, fit = self._position(name), self._fit
-        if (root := fit.uncertainty.roots[j]) is None:
+        if fit.uncertainty.roots[j] is None:
             raise NotAvailableError(
                 f"{name!r} was dropped, and bands are conditional on the curves kept: its "
                 "coefficient is zero by selection, not by measurement. Refit with select=False in "
                 "its term for a band, or see stability_selection()."
             )
         term, estimate = fit.terms[j], self.coef_values(name)
-        errors = fit.outcome.units.y_scale * term.evaluate(root)
-        half = fit.uncertainty.half_width(errors, alpha, simultaneous)
+        half = fit.outcome.units.y_scale * fit.uncertainty.half_width(j, term, alpha, simultaneous)
         return pd.DataFrame(
             {"estimate": estimate, "lower": estimate - half, "upper": estimate + half}
         )

@@ -26,6 +26,8 @@ from fdarobust.formula.transforms import Operand, Transform
 from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
+from fdarobust.inference.scalars import ScalarErrors
+from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
 from fdarobust.mixed.posterior import Covariance
@@ -81,6 +83,8 @@ CLASSES: dict[str, Any] = {
     "coefficients": Coefficients,
     "search": Search,
     "assessment": Assessment,
+    "statistics": Statistics,
+    "scalar_errors": ScalarErrors,
     "uncertainty": Uncertainty,
     "calibration": Calibration,
     "covariance": Covariance,

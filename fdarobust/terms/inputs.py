@@ -125,7 +125,7 @@ class CurveInput:
         return curves if self.columns is None else curves.take(self.columns, axis=1)
 
     @cached_property
-    def _trends(self) -> Floats:
+    def trends(self) -> Floats:
         """What scatter correction takes out of every curve, orthonormal in the quadrature."""
         degree, root = 2 * (self.options.scatter == "detrend"), np.sqrt(self.weights)[:, None]
         powers = np.polynomial.legendre.legvander(2 * self.to_unit(self.grid) - 1, degree)
@@ -139,7 +139,7 @@ class CurveInput:
         if deriv == 0 and self.options.scatter is not None:
             # The correction leaves a trace of these in the quadrature, by which a huge constant
             # in beta could stand in for the two end points.
-            return values - values @ (self._trends * self.weights[:, None]) @ self._trends.T
+            return values - values @ (self.trends * self.weights[:, None]) @ self.trends.T
         if deriv == 0 or self.options.smooth is not None:
             return values
         result = np.zeros_like(values)

@@ -63,6 +63,16 @@ class LinearTerm:
         """The coefficient function on the grid; a column of it for each column of ``coef``."""
         return self._bsplines @ self.spline_coefficients(coef)
 
+    def determined(self, values: Floats) -> Floats:
+        """Functions on the grid, less any part that scatter correction leaves without effect."""
+        curve = self.curve
+        if curve.options.scatter is None or curve.options.deriv or curve.options.regions:
+            return values
+        idle, root = curve.trends, np.sqrt(curve.weights)[:, None]
+        if curve.reference is not None:
+            idle = np.linalg.qr(root * np.column_stack([idle, curve.reference]))[0] / root
+        return values - idle @ ((idle.T * curve.weights) @ values)
+
 
 def learn_term(
     curve: CurveInput, values: Floats, multiplier: Floats | None, weights: Floats, fine: bool

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from helpers import model
 
 import fdarobust as fr
@@ -42,14 +41,6 @@ def test_band_does_not_pretend_where_the_curves_are_silent():
     beta = 1 + np.cos(4 * np.pi * grid)
     y = np.trapezoid(curves * beta, grid) + rng.normal(0, 0.05, 300)
     assert holds(fr.FunctionalLinearModel(y, curves).fit().conf_band("x"), beta).all()
-
-
-def test_scalar_intervals_without_curves_are_those_of_least_squares(sample):
-    z = np.random.default_rng(0).normal(5, 2, 60)
-    results = model("y ~ f(x2) + z", sample.data | {"z": z}).fit("classical", lam=1e9, phi=0)
-    np.testing.assert_allclose(
-        results.conf_int(0.1), sm.OLS(sample.y, sm.add_constant(z)).fit().conf_int(0.1), rtol=1e-5
-    )
 
 
 def test_interval_around_a_quantile_is_lopsided():

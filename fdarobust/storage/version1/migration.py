@@ -42,7 +42,7 @@ def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
         "search": _search(outcome["search"]),
         **dict.fromkeys(("subjects", "nonlinear", "sensitivity", "linearity")),
         "assessment": _without(old["assessment"], "n_blanked") | {"held_out_rmse_all": np.nan},
-        "uncertainty": old["uncertainty"],
+        **_inference(old),
         "calibration": old["calibration"]
         | {"sizes": np.array([len(coef) * coef.any() for coef in blocks]), "between": 0.0},
         "fences": {
@@ -122,6 +122,23 @@ def _outcome(old: Record) -> Record:
         "asked_nonlinear": False,
         "dispersion": None,
         "shared": np.zeros(len(old["nearness"]), dtype=bool),
+    }
+
+
+def _inference(old: Record) -> Record:
+    uncertainty, outcome, assessment = old["uncertainty"], old["outcome"], old["assessment"]
+    count = len(errors := uncertainty["std_errors"])
+    size = float(assessment["freedom"].sum()) + count
+    return {
+        "statistics": dict.fromkeys(("rsquared", "llf", "aic", "bic", "df_resid"), np.nan)
+        | {"df_model": size - 1, "serial_correlation": None},
+        "scalar_errors": {
+            "std_errors": errors,
+            "correlation": np.where(np.eye(count), 1.0, np.nan),
+            "freedom": np.full(count, float(uncertainty["freedom"])),
+        },
+        "uncertainty": _without(uncertainty, "std_errors")
+        | {"tails": [0 * coef for coef in outcome["coefficients"]["blocks"]]},
     }
 
 

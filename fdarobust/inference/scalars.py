@@ -1,0 +1,78 @@
+"""The errors of the scalar coefficients, given the curves kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdarobust._typing import Floats
+from fdarobust.inference.sandwich import Sampling
+from fdarobust.methods import Fit
+
+
+@dataclass(frozen=True)
+class ScalarErrors:
+    """``freedom`` is that of each coefficient's t distribution."""
+
+    std_errors: Floats
+    correlation: Floats
+    freedom: Floats
+
+
+def measure_scalars(
+    fit: Fit, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
+) -> ScalarErrors:
+    """A sandwich for the noise, and the prior for what smoothing the curves' effects leaves.
+
+    ``of_scalars`` and ``of_blocks`` take the coefficients to the reported scalars.
+    """
+    mixed, size = fit.mixed, np.abs(of_scalars).max(axis=1, keepdims=True)
+    posterior, variance, working = mixed.posterior, mixed.error_variance, mixed.working
+    regression, prior = posterior.regression, mixed.prior
+    of_scalars, of_blocks = of_scalars / size, [each / size for each in of_blocks]
+    of_columns = np.zeros((len(size), len(prior.stacked)))
+    for j, part in zip(prior.terms, prior.groups.slices, strict=True):
+        if j < len(of_blocks):
+            of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
+    direct = of_scalars @ regression.scalar_root
+    through = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
+    seen = through @ posterior.axes
+    unseen = through - seen @ posterior.axes.T
+    measured = np.hstack([direct, seen / np.sqrt(1 + posterior.strength)])
+    hat = posterior.hat_root()
+    pulls = hat @ measured.T
+    assumed = variance * (measured @ measured.T + unseen @ unseen.T)
+
+    # The reported estimate is an average, or a lasso's, and not quite this posterior's mean.
+    coef = posterior.coef()
+    own = of_scalars @ regression.scalar_coefficients(coef) + of_columns @ coef
+    apart = fit.coefficients.predict(of_scalars, of_blocks) - own
+    bias = assumed - variance * pulls.T @ pulls + np.outer(apart, apart)
+
+    pulls, resid = sampling.true_pulls(pulls), posterior.whiten(regression.y[:, None], power=1)
+    scores = sampling.scores(pulls, resid[:, 0], hat, variance)
+    noise = scores.T @ scores
+    covariance = noise + bias
+    total = np.maximum(covariance.diagonal(), noise.diagonal()) + 1e-300
+    freedom = sampling.freedom(pulls, hat, working.intercepts)
+    freedom /= np.maximum(noise.diagonal() / total, 1e-3) ** 2
+    if working.likelihood.known_scale:
+        # Residuals vanish where classes separate or counts are all zero, so the family's variance
+        # is a floor. Independent yes-or-no responses can have no other.
+        counted = np.array_equal(working.counts > 0, working.weights == 1) and np.allclose(
+            working.counts, sampling.copies * working.weights
+        )
+        exact = fit.problem.family.name == "binomial" and not fit.problem.has_repeats and counted
+        floor = assumed.diagonal() + apart**2
+        if (low := exact | (total < floor)).any():
+            covariance = assumed + np.outer(apart, apart)
+        total = np.where(low, floor, total)
+        freedom = np.where(low & (not fit.problem.has_repeats), np.inf, freedom)
+    else:
+        spare = (sampling.copies @ (working.counts > 0)) - mixed.freedom.sum() - len(size)
+        freedom = np.minimum(freedom, spare)
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    correlation = (covariance / sd / sd[:, None]).clip(-1, 1)
+    np.fill_diagonal(correlation, 1)
+    return ScalarErrors(size[:, 0] * np.sqrt(total), correlation, freedom.clip(1, 1e12))

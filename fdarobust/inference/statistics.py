@@ -1,0 +1,113 @@
+"""The figures of fit that statsmodels reports, over the rows that a fit kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdarobust._numerics import median, robust_sd
+from fdarobust._typing import Floats
+from fdarobust.fitting.problem import Problem
+from fdarobust.methods import Fit
+from fdarobust.mixed.intercepts import Intercepts
+
+NULL_STEPS = 30
+# A serial correlation is reported from this size, and from this many standard errors.
+SERIAL_SIZE, SERIAL_SCORE = 0.2, 3.0
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """NaN stands for a figure that an older file lacks.
+
+    Attributes
+    ----------
+    serial_correlation : float or None
+        Of successive held-out residuals, if it is too large for chance and to ignore.
+    """
+
+    rsquared: float
+    llf: float
+    aic: float
+    bic: float
+    df_model: float
+    df_resid: float
+    serial_correlation: float | None
+
+
+def measure_statistics(fit: Fit, copies: Floats) -> Statistics:
+    """``copies`` is how many observations each row stands for."""
+    rows = fit.used > 0
+    problem, linear, copies = fit.problem.take(rows), fit.linear[rows], copies[rows]
+    misfit, null = (
+        problem.weights @ problem.family.deviance(problem.y, each)
+        if not problem.is_gaussian
+        else problem.weights @ (problem.y - each) ** 2
+        for each in (linear, _intercept_only(problem))
+    )
+    freedom = fit.freedom if fit.bent is None else fit.mixed.freedom
+    size, count = float(freedom.sum()) + problem.scalars.shape[1], float(copies.sum())
+    ratio = None if fit.subject_effects is None else fit.mixed.working.ratio
+    effects = np.zeros(1) if fit.subject_effects is None else fit.subject_effects
+    near = linear if ratio is None else linear + effects[fit.problem.clusters[rows]]
+    llf = _log_likelihood(problem, linear, near, copies, ratio)
+    # As in statsmodels, a mixed model counts its variances, and least squares does not.
+    counted = size + problem.family.has_dispersion + (ratio is not None) * (1 + problem.is_gaussian)
+    return Statistics(
+        rsquared=float(1 - misfit / null) if null > 0 else np.nan,
+        llf=llf,
+        aic=2 * counted - 2 * llf,
+        bic=float(np.log(count)) * counted - 2 * llf,
+        df_model=size - 1,
+        df_resid=count - size,
+        serial_correlation=_serial_correlation(fit),
+    )
+
+
+def _intercept_only(problem: Problem) -> Floats:
+    y, family = problem.y, problem.family
+    offset = np.zeros(len(y)) if problem.offset is None else problem.offset
+    linear = family.link(np.average(y, weights=problem.weights)) + offset - offset.mean()
+    for _ in range(0 if problem.offset is None else NULL_STEPS):
+        response, precision = family.working(y, linear)
+        linear += np.average(response - linear, weights=precision * problem.weights).clip(-3, 3)
+    return linear
+
+
+def _log_likelihood(
+    problem: Problem, linear: Floats, near: Floats, copies: Floats, ratio: float | None
+) -> float:
+    """Subjects' effects, whose mode is ``near``, are integrated out by Laplace's method."""
+    y, weights, penalty, complexity = problem.y, problem.weights, 0.0, 0.0
+    if ratio:
+        response, precision = problem.family.working(y, near)
+        shared = Intercepts(problem.clusters, weights * precision, ratio)
+        effects = shared.effects(response - linear)
+        linear = linear + effects[problem.clusters]
+        penalty, complexity = effects @ effects / ratio, shared.log_determinant
+    if not problem.is_gaussian:
+        return float(weights @ problem.family.log_density(y, linear) - (penalty + complexity) / 2)
+    variance = max((weights @ (y - linear) ** 2 + penalty) / copies.sum(), 1e-30)
+    each = 1 + np.log(2 * np.pi * variance * copies / weights) + 2 * np.log(problem.units.y_scale)
+    return float(-(copies @ each + complexity) / 2)
+
+
+def _serial_correlation(fit: Fit) -> float | None:
+    """In the data's order, of rows or else of subjects' means."""
+    problem = fit.problem
+    mean = problem.family.mean(fit.held_out)
+    resid = (problem.y - mean) / np.sqrt(problem.family.variance(mean) + 1e-12)
+    rows = (fit.used > 0) & np.isfinite(resid)
+    steps = np.diff(problem.y[rows])
+    # Rows that were sorted by the response are in no order of time.
+    if (steps >= 0).all() or (steps <= 0).all():
+        return None
+    _, first, unit = np.unique(problem.clusters[rows], return_index=True, return_inverse=True)
+    series = (np.bincount(unit, resid[rows]) / np.bincount(unit))[first.argsort()]
+    series -= median(series)
+    limit = 3 * robust_sd(series)
+    series = series.clip(-limit, limit)
+    series -= series.mean()
+    found = float(series[1:] @ series[:-1] / (series @ series + 1e-300))
+    return found if found > max(SERIAL_SIZE, SERIAL_SCORE / np.sqrt(len(series))) else None
