@@ -11,7 +11,7 @@ from fixtures.cases import CASES, outputs, soften
 import fdarobust as fr
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.storage import archive, schema
-from fdarobust.storage.version1 import kernels, recovery
+from fdarobust.storage.version1 import kernels, migration, recovery
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES = sorted(FIXTURES.glob("v*/*.fdr"))
@@ -92,6 +92,13 @@ def test_rotations_that_no_known_processor_gives_are_refused(tmp_path, angle):
     turn[1:, 1:] = np.kron(np.eye(10), [[cos, -sin], [sin, cos]])
     with pytest.raises(ModelFileError, match="version 1.*could not be established.*save it again"):
         fr.load(altered("periodic", tmp_path / "m", turned(turn)))
+
+
+def test_a_periodic_basis_too_small_to_be_sure_of_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(migration, "FEWEST_MODES", 14)
+    monkeypatch.setattr(migration, "recover_modes", lambda basis, evidence: basis.modes)
+    with pytest.warns(FdaRobustWarning, match="too few periodic"):
+        fr.load(FIXTURES / "v1/quantile.fdr")
 
 
 def test_a_kernel_that_cannot_run_is_passed_over(monkeypatch):

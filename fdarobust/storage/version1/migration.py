@@ -16,7 +16,7 @@ from fdarobust._typing import Floats
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.storage import constants
 from fdarobust.storage.version1.evidence import Evidence
-from fdarobust.storage.version1.recovery import recover_modes
+from fdarobust.storage.version1.recovery import FEWEST_MODES, recover_modes
 from fdarobust.terms.basis import Basis
 
 Record = dict[str, Any]
@@ -88,6 +88,14 @@ def _modes(old: Record) -> list[Floats]:
                 "basis functions that depend on the processor that saved it, and these could not "
                 "be established. Open it on that machine, with the NumPy that it had then, and "
                 "save it again; failing that, refit the model."
+            )
+        if kept and basis.periodic and modes.shape[1] < FEWEST_MODES:
+            warnings.warn(
+                f"{terms[kept[0]]['name']!r} has too few periodic basis functions for a file of "
+                "version 1 to show for certain which processor saved it. If that was not an x86 "
+                "one running NumPy's OpenBLAS, check a prediction that you know, or refit.",
+                FdaRobustWarning,
+                stacklevel=6,
             )
         found[basis] = modes
     return [found[basis] for basis in bases]
