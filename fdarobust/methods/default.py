@@ -17,6 +17,7 @@ from fdarobust.lasso.tuned import Penalised, fit_penalised
 from fdarobust.methods.fit import Fit, LassoStep, Setup
 from fdarobust.methods.penalised import step_of
 from fdarobust.mixed.average import ALONE, Average
+from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.robust import search as robust
 from fdarobust.robust.flags import blanked
 from fdarobust.robust.nonlinear import add_kernel
@@ -44,7 +45,7 @@ class DefaultFit(Fit):
             self.bent = add_kernel(rows, found, self.terms, self.eligible, progress)
             found = found if self.bent is None else self.bent.found
         self.found, self.choice = found, found.choice
-        self.problem = replace(self.problem, family=found.fit.working.problem.family)
+        self.problem = replace(self.problem, family=fitted_family(found.fit))
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
         coefficients = found.fit.coefficients
         self.coefficients = Coefficients(coefficients.scalars, coefficients.blocks[:count])

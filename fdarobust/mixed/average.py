@@ -128,7 +128,9 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
                 counts = working.counts * (variance[0] < ALONE)
             loss = working.loss(working.response - resid, counts)
             scored.append((prior, posterior, multiples, resid, variance))
-            scores.append((posterior.deviances[plausible] + loss) / 2)
+            # The marginal likelihood of a linearised 0/1 response favours too much shrinkage.
+            exact = not working.likelihood.known_scale
+            scores.append((posterior.deviances[plausible] + loss) / 2 if exact else loss)
     shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
 
     members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)

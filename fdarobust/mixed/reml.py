@@ -114,13 +114,16 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
     return prior.scaled(factors), False
 
 
-def evidence(working: Working, prior: Prior) -> tuple[float, Floats]:
-    """The deviance, and how much it would rise without each block, the others' priors fixed."""
+def evidence(working: Working, prior: Prior, each: bool = True) -> tuple[float, Floats]:
+    """The deviance, and how much it would rise without each block, the others' priors fixed.
+
+    Unless ``each``, the one rise is that without all of them.
+    """
     null = float(working.posterior(Prior({})).deviance()[0])
     if not prior.terms:
         return null, np.zeros(0)
     white, y, misfit, deviance = _whiten(working.regression(prior), prior.stacked)
-    if len(prior.terms) == 1:
+    if len(prior.terms) == 1 or not each:
         return deviance, np.array([null - deviance])
     rises = []
     for part in prior.groups.slices:

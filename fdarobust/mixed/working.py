@@ -9,6 +9,7 @@ import numpy as np
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats, Ints
+from fdarobust.families import Gaussian
 from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.intercepts import Intercepts
 from fdarobust.mixed.posterior import Posterior
@@ -80,13 +81,26 @@ class Working:
     def likelihood(self) -> Likelihood:
         problem = self.problem
         freedom = problem.weights @ (self.weights > 0) - problem.scalars.shape[1]
-        return Likelihood(max(float(freedom) / self.inflation, 1.0), not problem.is_gaussian)
+        return Likelihood(max(float(freedom) / self.inflation, 1.0), problem.family.name == "binomial")
 
     @cached_property
     def intercepts(self) -> Intercepts | None:
         if not self.problem.has_repeats:
             return None
         return Intercepts(self.problem.clusters, self.precision, self.ratio)
+
+    @cached_property
+    def for_evidence(self) -> Working:
+        """The regression on which blocks are weighed: for a 0/1 response, least squares.
+
+        The better a curve separates the classes, the less a linearisation at the fit sees of it.
+        """
+        if not self.likelihood.known_scale:
+            return self
+        problem = replace(self.problem, family=Gaussian(), offset=None)
+        if self.problem.offset is not None:
+            problem = replace(problem, scalars=np.column_stack([problem.scalars, self.problem.offset]))
+        return replace(self, problem=problem)
 
     def regression(self, prior: Prior) -> Regression:
         problem = self.problem
@@ -112,9 +126,10 @@ class Working:
         """The deviance of each row of linear predictors, over the problem's rows that count."""
         problem, rows = self.problem, counts > 0
         y, linear, counts = problem.y[rows], linear[..., rows], counts[rows]
-        if problem.is_gaussian:
-            return problem.weights[rows].sum() * np.log((y - linear) ** 2 @ counts + 1e-30)
-        return -2 * problem.family.log_density(y, linear) @ counts
+        misfit = ((y - linear) ** 2 if problem.is_gaussian else problem.family.deviance(y, linear)) @ counts
+        if self.likelihood.known_scale:
+            return misfit
+        return problem.weights[rows].sum() * np.log(misfit + 1e-30)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_posteriors": {}}

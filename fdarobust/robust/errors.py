@@ -34,19 +34,22 @@ class Laws:
         Minus the log of each law's prior.
     upper : (n,)
         The rows on each side of the prediction choose a law of their own.
-    resid, standardised : (n,)
-        Held-out residuals, and the same over their robust standard deviations.
+    standardised : (n,)
+        Held-out residuals over their robust standard deviations.
     scale : float
         That standard deviation, for a row that is predicted exactly.
+    resid : (n,)
+        The residuals themselves, whose robust standard deviation is ``resid_scale``.
     """
 
     density: Floats
     weights: Floats
     cost: Floats
     upper: Bools
-    resid: Floats
     standardised: Floats
     scale: float
+    resid: Floats
+    resid_scale: float
 
 
 def t_density(resid: Floats, width: Floats | float, degrees: Floats | float) -> Floats:
@@ -66,7 +69,7 @@ def sound_laws(
         standard = scaled / scale
         weights = 1 / (1 + (standard / _WIDTHS) ** 2 / _DEGREES)
         density = t_density(standard, _WIDTHS, _DEGREES) / (scale * spread)
-        return Laws(density, weights, _STRETCH_COST, scaled > 0, resid, standard, scale)
+        return Laws(density, weights, _STRETCH_COST, scaled > 0, standard, scale, resid, scale)
 
     if problem.family.name == "binomial":
         family = problem.family
@@ -83,4 +86,6 @@ def sound_laws(
     weights = np.ones_like(density)
     if len(density) > 1:
         weights /= 1 + (standard / 3) ** 2
-    return Laws(density, weights, cost, np.ones(len(y), dtype=bool), resid, standard, 1.0)
+    resid = resid - median(resid[rows], bulk[rows])
+    typical = max(robust_sd(resid[rows], bulk[rows]), 1.0)
+    return Laws(density, weights, cost, np.ones(len(y), dtype=bool), standard, 1.0, resid, typical)

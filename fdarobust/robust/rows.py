@@ -25,6 +25,7 @@ FAULT_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35])
 BULK = 3.5
 # Minus the log of the prior of a cluster of bad responses, for its place and its spread.
 CLUSTER_COST = 8.0
+FLIP_COST = 4.0
 MOST_ROWS = 2000
 
 
@@ -98,6 +99,11 @@ class RowModel:
         centred, spread = self._centred
         return t_density(centred, 5 * spread, 1.0)
 
+    @property
+    def _share_costs(self) -> Floats:
+        """Wrong labels look much like a weaker effect, so they must be shown."""
+        return FLIP_COST * (self.problem.family.name == "binomial") * (FAULT_SHARES > FAULT_SHARES[0])
+
     def judge(
         self, linear: Floats, variance: Floats, weights: Floats, strangeness: Floats
     ) -> Judgement:
@@ -120,7 +126,7 @@ class RowModel:
             faults = shares * (density * good_curve) + bad_curve
             scores = np.log((1 - shares) * sound[:, some] + faults[:, :, some]) @ sides
             scores -= laws.cost[:, None]
-            totals = scores.max(axis=1).sum(axis=1) - cost
+            totals = scores.max(axis=1).sum(axis=1) - cost - self._share_costs
             if totals.max() > best:
                 best, k = totals.max(), totals.argmax()
                 chosen, share, fault = scores[k].argmax(axis=0), FAULT_SHARES[k], faults[k, 0]
@@ -136,12 +142,12 @@ class RowModel:
         """Their possible densities, and the cost of each."""
         found = [(self.anywhere, 0.0)]
         for sign in (1, -1) if self.problem.family.name != "binomial" else ():
-            far = laws.resid[eligible & (sign * laws.standardised > BULK)]
+            far = laws.resid[eligible & (sign * laws.resid > BULK * laws.resid_scale)]
             if len(far) > 2:
                 centre = float(median(far))
-                width = max(robust_sd(far - centre), laws.scale)
+                width = max(robust_sd(far - centre), laws.resid_scale)
                 # A tail is continuous with the bulk, and faults lie apart from it.
-                if abs(centre) - 2 * width < BULK * laws.scale:
+                if abs(centre) - 2 * width < BULK * laws.resid_scale:
                     continue
                 cluster = t_density(laws.resid - centre, width, 4.0)
                 found.append((0.9 * cluster + 0.1 * self.anywhere, CLUSTER_COST))

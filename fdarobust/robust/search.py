@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fdarobust.fitting.problem import Problem
 from fdarobust.lasso.start import Start
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import ALONE, Average, fit, votes
+from fdarobust.mixed.dispersion import with_variance_function
 from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
@@ -39,10 +41,11 @@ class Rows:
     judgement: Judgement
     converged: bool = True
 
-    @property
+    @cached_property
     def working(self) -> Working:
         """For the fit that would come next."""
-        return replace(self.fit.working, weights=self.judgement.weights, linear=self.fit.linear)
+        working = replace(self.fit.working, weights=self.judgement.weights, linear=self.fit.linear)
+        return with_variance_function(working, self.fit)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Search:
                 return best
             if rival is not None and np.array_equal(judgement.sound, rival.judgement.sound):
                 return best
-            working = _with_dispersion(rows.working, found)
+            working = rows.working
         assert best is not None
         return replace(best, converged=False)
 
@@ -162,7 +165,7 @@ class Search:
             for turn in range(MOST_ROUNDS):
                 prior = rows.fit.members[0].prior
                 equal = self.readmit(rows, prior)
-                working = reml.tune_ratio(equal.working, prior)
+                working = reml.tune_ratio(equal.working.for_evidence, prior)
                 choice = choose_curves(working, terms or eligible[:1], eligible)
                 bar.update(turn == 0)
                 terms = [j for j in choice.prior.terms if j not in choice.shared]
@@ -171,7 +174,7 @@ class Search:
                 same = choice.prior.terms == prior.terms
                 if settled := same and (turn or gain < 0.3 * working.likelihood.freedom):
                     break
-                again = self.settle(replace(rows.working, ratio=working.ratio), choice.prior)
+                again = self.settle(rows.working, choice.prior)
                 settled = turn and again.judgement.score <= rows.judgement.score + 1
                 settled |= np.array_equal(again.judgement.sound, rows.judgement.sound)
                 rows = again
@@ -216,14 +219,3 @@ def priors_around(working: Working, prior: Prior) -> list[Prior]:
 
 def _near(weights: Floats, others: Floats) -> bool:
     return bool(np.mean(np.abs(weights - others)) < 0.05)
-
-
-def _with_dispersion(working: Working, found: Average) -> Working:
-    problem = working.problem
-    if not problem.family.has_dispersion:
-        return working
-    honest = found.held_out + found.linear - found.population
-    counts = problem.weights * (working.weights > 0) * (found.variance < ALONE)
-    rows = counts > 0
-    family = problem.family.fitted_to(problem.y[rows], honest[rows], counts[rows])
-    return replace(working, problem=replace(problem, family=family))

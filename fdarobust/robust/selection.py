@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from fdarobust._typing import Floats
 from fdarobust.fitting.problem import Problem
@@ -101,17 +102,21 @@ def prune(working: Working, prior: Prior, needed: float, record: Floats | None =
 
 
 def _with_the_rest(working: Working, choice: Choice, rest: list[int], needed: float) -> Choice:
-    """The fit that keeps every curve, if the ones left out pay for a scale between them."""
+    """A fit that keeps every curve, if one does better than the choice."""
     own = choice.prior
     prior, deviance = reml.shared_prior(working, [*own.terms, *rest])
-    gain, settled = choice.deviance - deviance, True
+    joint = reml.evidence(working, Prior({}))[0] - deviance
+    # The choice had the luck of being the best of all the sets of its size.
+    luck = 2 * np.log(special.comb(len(prior.terms), len(rest)))
+    alike = joint > needed and deviance < choice.deviance + luck
     if own.terms:
         apart, settled = reml.tune_scales(working, prior.joined(own), tied=rest)
-        deviance_apart = float(working.posterior(apart).deviance()[0])
-        gain = max(gain, choice.deviance - deviance_apart)
-        if deviance_apart + BASE_EVIDENCE * len(own.terms) < deviance:
-            prior, deviance = apart, deviance_apart
-    if gain < needed:
+        deviance_apart = reml.evidence(working, apart, each=False)[0]
+        gain = choice.deviance - deviance_apart
+        if gain > needed and not (alike and deviance < deviance_apart + luck):
+            choice.evidence[rest] = gain
+            return Choice(apart, deviance_apart, choice.evidence, rest, settled)
+    if not alike:
         return choice
-    choice.evidence[rest] = gain
-    return replace(choice, prior=prior, deviance=deviance, shared=rest, converged=settled)
+    choice.evidence[rest] = joint
+    return replace(choice, prior=prior, deviance=deviance, shared=rest)
