@@ -111,6 +111,8 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
         outlyingness[part] = screen._outlyingness(standard)
         leverage[part] = np.vecdot(white @ precision, white)
     isolation = np.sqrt(np.abs(leverage) / np.maximum(1 - fitted * leverage, 1e-9))
+    # The median can be one training curve, which a saved model must not hold.
+    screen = replace(screen, centre=centre + unit * screen.mean, mean=0 * screen.mean)
     return screen, outlyingness, isolation / (float(median(isolation, counts)) or 1e-3)
 
 

@@ -13,12 +13,14 @@ from fdarobust._typing import Floats
 from fdarobust.terms.basis import Basis
 from fdarobust.terms.inputs import CurveInput
 from fdarobust.terms.modes import Modes, cosine_modes, orthonormal_modes
+from fdarobust.terms.options import TermOptions
 
 # The group lasso solves for every coefficient many times over, so its basis has a modest limit.
 LASSO_BASIS = 80
 UNPENALISED_BASIS = 20
 FINEST_BASIS = 2000
-FINEST_PERIODIC_BASIS = 200
+# Other modes than cosines cost the cube of their number; in a small basis they are the richer.
+FINEST_OTHER_BASIS, FEWEST_COSINES = 200, 20
 ROWS_FOR_CENTRE = 2000
 
 
@@ -85,7 +87,8 @@ def learn_term(
     options = curve.options
     size = options.n_basis or _default_size(curve, weights.sum(), fine)
     basis = Basis(int(size), int(options.degree), bool(options.periodic))
-    modes = cosine_modes(basis) if fine and not basis.periodic else orthonormal_modes(basis)
+    cosines = fine and _is_plain(options) and size >= (options.n_basis and FEWEST_COSINES or 0)
+    modes = cosine_modes(basis) if cosines else orthonormal_modes(basis)
 
     integrals = _integrals(curve, basis, values)
     some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
@@ -98,7 +101,12 @@ def learn_term(
     unit = reach.max() or 1.0  # so that squares cannot underflow
     integrals /= unit
     columns = modes.from_integrals(integrals)
-    spread = robust_sd(np.sqrt(np.vecdot(columns, columns)), weights) or 1.0
+    spread = robust_sd(sizes := np.sqrt(np.vecdot(columns, columns)), weights) or 1.0
+    # The median can be one training curve, which a saved model must not hold.
+    inner = weights * (sizes <= spread)
+    shift = inner @ integrals / (inner.sum() or 1.0)
+    centre = centre + unit * shift
+    columns -= modes.from_integrals(shift)
     if multiplier is not None and (used := multiplier != 0).any():
         spread *= float(median(np.abs(multiplier[used]), weights[used]))
     columns *= 1 / spread if multiplier is None else multiplier[:, None] / spread
@@ -127,11 +135,17 @@ def _bsplines(basis: Basis, points: bytes) -> sparse.csr_array:
     return basis.design(np.frombuffer(points))
 
 
+def _is_plain(options: TermOptions) -> bool:
+    return options.degree == 3 and not options.periodic
+
+
 def _default_size(curve: CurveInput, n_rows: float, fine: bool) -> int:
     """Generous where a penalty does the smoothing; without one, the size is the smoothing."""
     size: float = min(LASSO_BASIS, 2 * n_rows)
+    if fine and _is_plain(curve.options):
+        return min(len(curve.grid) + 2, FINEST_BASIS)  # a knot at each point of an even grid
     if fine:
-        size = FINEST_PERIODIC_BASIS if curve.options.periodic else FINEST_BASIS
+        size = FINEST_OTHER_BASIS
     elif not curve.penalty_weight:
         size = min(n_rows / 8, UNPENALISED_BASIS)
     return max(int(min(size, len(curve.grid))), curve.options.smallest_basis)

@@ -15,8 +15,8 @@ from fdarobust.terms.basis import Basis
 class Modes:
     """Functions of about unit L2 norm, with the squared norms of their second derivatives.
 
-    ``matrix`` has each one's B-spline coefficients in a column. None stands for the orthonormal
-    cosine transform (DCT-II) of the coefficients, times the square root of their number.
+    ``matrix`` has each one's B-spline coefficients in a column. None stands for cosines: the cubic
+    splines whose coefficients on evenly spaced knots, mirrored at the ends, are ``cos(pi k u)``.
     """
 
     roughness: Floats
@@ -26,14 +26,29 @@ class Modes:
         """From rows of integrals against the B-splines to integrals against the modes."""
         if self.matrix is not None:
             return integrals @ self.matrix
-        columns = fft.dct(integrals, norm="ortho", axis=-1)
-        columns *= np.sqrt(len(self.roughness))
+        folded = integrals[..., 1:-1].copy()
+        first, last = (integrals[..., :2].sum(axis=-1), integrals[..., -2:].sum(axis=-1))
+        folded[..., 0], folded[..., -1] = 2 / 3 * first, 2 / 3 * last
+        folded[..., 1] += first / 3
+        folded[..., -2] += last / 3
+        columns = _cosine_sums(folded)
+        columns[..., 1:-1] *= np.sqrt(2)
         return columns
 
     def to_splines(self, coef: Floats) -> Floats:
         if self.matrix is not None:
             return self.matrix @ coef
-        return fft.idct(coef, norm="ortho", axis=0) * np.sqrt(len(self.roughness))
+        even = np.array(coef.T, dtype=float)
+        even[..., 1:-1] *= np.sqrt(2)
+        even = _cosine_sums(even).T
+        first, last = (2 * even[0] + even[1]) / 3, (2 * even[-1] + even[-2]) / 3
+        return np.concatenate([[first, first], even[1:-1], [last, last]])
+
+
+def _cosine_sums(values: Floats) -> Floats:
+    """``sum(values[j] * cos(pi j k / (n - 1)))`` along the last axis, which it overwrites."""
+    values[..., 1:-1] /= 2
+    return fft.dct(values, type=1, overwrite_x=True)
 
 
 def orthonormal_modes(basis: Basis) -> Modes:
@@ -43,4 +58,4 @@ def orthonormal_modes(basis: Basis) -> Modes:
 
 def cosine_modes(basis: Basis) -> Modes:
     """These cost nothing at any size, and none is larger at the ends than inside."""
-    return Modes((np.pi * np.arange(basis.size)) ** 4, None)
+    return Modes((np.pi * np.arange(basis.size - 2)) ** 4, None)
