@@ -42,15 +42,18 @@ class PoissonLoss(Deviance):
         return -np.inf, self.y
 
     def value(self, resid: Floats) -> Floats:
-        return _mean(resid) + self.y * resid + self._saturated
+        miss = resid + np.log(self._anchor)
+        rise = np.expm1(np.minimum(-miss, LARGEST_EXPONENT))
+        return self._anchor * rise + self.y * miss + (self.y == 0)
 
     @cached_property
-    def _saturated(self) -> Floats:
-        return special.xlogy(self.y, self.y) - self.y
+    def _anchor(self) -> Floats:
+        """A mean to measure from, so that large counts do not cancel each other's digits."""
+        return np.where(self.y == 0, 1.0, self.y)
 
     def conjugate(self, dual: Floats) -> Floats:
         mean = np.maximum(self.y - dual, 0)
-        return special.xlogy(mean, mean) - mean - self._saturated
+        return special.kl_div(mean, self._anchor) - dual * np.log(self._anchor) - (self.y == 0)
 
     def linearize(self, resid: Floats, dual: Floats, mu: Floats) -> tuple[Floats, Floats]:
         mean = _mean(resid)

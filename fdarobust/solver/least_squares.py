@@ -84,66 +84,52 @@ def _by_columns(
     exact: bool,
 ) -> tuple[Floats, Bools]:
     """The steps by Cholesky, and which of them are too inaccurate for a proof."""
-    step, inaccurate, size = (
-        np.empty_like(descent),
-        np.zeros(len(batch), dtype=bool),
-        descent.shape[1],
-    )
-    light_below = _light_below(root, ridge, size, exact)
-    done = 0
-    if worth_single(batch, exact):
-        done = _by_columns_in_single(batch, designs, root, ridge, axis, descent, light_below, step)
-    stride = max(1, CACHE_CELLS // size**2)
-    for start in range(done, len(batch), stride):
+    step, size = np.empty_like(descent), descent.shape[1]
+    inaccurate = np.zeros(len(batch), dtype=bool)
+    heavy, lumped = _heavy_rows(root, ridge, size, exact)
+    single, stride = worth_single(batch, exact), max(1, CACHE_CELLS // size**2)
+    for start in range(0, len(batch), stride):
         at = slice(start, start + stride)
+        if single:
+            given = designs[at], root[at], heavy[at], lumped[at], ridge[at], axis[at], descent[at]
+            if single := _in_single(batch, *given, step[at]):
+                continue
         matrices = _penalty_matrices(batch, ridge[at], axis[at])
         if len(batch) > 1 and designs[0].columns.size <= TINY_CELLS:  # calls cost more than sums
             weighted = np.array([design.columns for design in designs[at]]) * root[at, None]
             matrices += weighted @ weighted.mT
         else:
             for b, matrix in enumerate(matrices, start):
-                _add_data(matrix, designs[b], root[b], light_below[b])
+                _add_data(matrix, designs[b], root[b], heavy[b], lumped[b])
         damp(matrices.reshape(len(matrices), -1)[:, :: size + 1], batch.n_free)
         for b, matrix in enumerate(matrices, start):
             factor, step[b] = solve(matrix.T, descent[b])
-            inaccurate[b] = (
-                exact and (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
-            )
+            if exact:
+                inaccurate[b] = (factor.diagonal() ** 2 < LOST_PIVOT * matrix.diagonal()).any()
     return step, inaccurate
 
 
 @np.errstate(all="ignore")  # whatever leaves the range fails the test of the pivots
-def _by_columns_in_single(
+def _in_single(
     batch: Batch,
     designs: list[Design],
     root: Floats,
+    heavy: Bools,
+    lumped: Floats,
     ridge: Floats,
     axis: Floats,
     descent: Floats,
-    light_below: Floats,
     step: Floats,
-) -> int:
-    """Fill in ``step`` up to the first problem that needs double precision; return its place."""
-    size, n_rows = designs[0].columns.shape
-    weight = root * root
-    heavy = weight >= light_below[:, None]
-    lumped = (weight.sum(axis=1) - np.vecdot(weight, heavy)) / n_rows
+) -> bool:
+    """Fill in ``step`` in single precision, and say whether that had the digits."""
     root, ridge, axis, descent = (x.astype(np.float32) for x in (root, ridge, axis, descent))
-    stride, some_rows = max(1, CACHE_CELLS // size**2), max(256, CACHE_CELLS // size)
-    for start in range(0, len(batch), stride):
-        at = slice(start, start + stride)
-        for b, matrix in enumerate(_penalty_matrices(batch, ridge[at], axis[at]), start):
-            diagonal, rows = matrix.reshape(-1)[:: size + 1], heavy[b].nonzero()[0]
-            diagonal += designs[b].squares * lumped[b]
-            for first in range(0, len(rows), some_rows):
-                weighted = designs[b].pick(some := rows[first : first + some_rows])
-                weighted *= root[b, some, None]
-                ssyrk(1.0, weighted.T, 1.0, matrix.T, 0, 1, 1)
-            before = diagonal.copy()
-            _, step[b], failed = sposv(matrix.T, descent[b], 1, 1)
-            if failed or not (enough_digits(diagonal, before) and np.isfinite(step[b].sum())):
-                return b
-    return len(batch)
+    for b, matrix in enumerate(_penalty_matrices(batch, ridge, axis)):
+        _add_data(matrix, designs[b], root[b], heavy[b], lumped[b])
+        diagonal = matrix.diagonal().copy()
+        factor, step[b], failed = sposv(matrix.T, descent[b], 1, 1)
+        if failed or not enough_digits(factor.diagonal(), diagonal):
+            return False
+    return bool(np.isfinite(step).all())
 
 
 def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
@@ -160,41 +146,45 @@ def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
     return matrices
 
 
-def _light_below(root: Floats, ridge: Floats, size: int, exact: bool) -> Floats:
-    """The weight under which a row may be approximated.
+def _heavy_rows(root: Floats, ridge: Floats, size: int, exact: bool) -> tuple[Bools, Floats]:
+    """The rows that count in full, and the weight of the rest spread over all rows.
 
-    Beside the penalty that is always safe. A rough fit may go further while plenty of rows remain.
+    Rows near their kink hold nearly all the weight. Approximating one is always safe if it is
+    light beside the penalty, and a rough fit may go further while plenty of rows remain.
     """
-    if size * root.shape[1] <= LIGHT_FROM_CELLS:
-        return np.zeros(len(root))
-    weight, n_rows = root * root, root.shape[1]
-    usual = LIGHT * weight.sum(axis=1) / n_rows
-    safe = np.minimum(
-        usual, LIGHT_BESIDE_RIDGE * (ridge.min(axis=1) if size > FEW_COLUMNS and ridge.size else 0)
-    )
+    count, n_rows = root.shape
+    if size * n_rows <= LIGHT_FROM_CELLS:
+        return np.ones(root.shape, dtype=bool), np.zeros(count)
+    weight = root * root
+    usual = LIGHT * weight.sum(axis=1, keepdims=True) / n_rows
+    least_ridge = ridge.min(axis=1, keepdims=True) if size > FEW_COLUMNS and ridge.size else 0
+    below = np.minimum(usual, LIGHT_BESIDE_RIDGE * least_ridge)
     if not exact and n_rows > 4 * size:
-        safe = np.where((weight >= usual[:, None]).sum(axis=1) > 1.5 * size, usual, safe)
-    return np.maximum(safe, 1e-300)
+        below = np.where((weight >= usual).sum(axis=1, keepdims=True) > 1.5 * size, usual, below)
+    light = weight < np.maximum(below, 1e-300)
+    if size * n_rows < CACHE_CELLS:
+        light[light.sum(axis=1) < n_rows / 3] = False
+    return ~light, np.vecdot(weight, light) / n_rows
 
 
-def _add_data(matrix: Floats, design: Design, root: Floats, light_below: float) -> None:
-    """Add ``X W X'`` to the upper triangle, in place.
-
-    Rows near their kink hold nearly all the weight; the light ones count on the diagonal only.
-    """
-    columns = design.columns
-    size, n_rows = columns.shape
-    light = root * root < light_below if light_below else None
-    if light is None or (columns.size < CACHE_CELLS and light.sum() < n_rows / 3):
-        dsyrk(1.0, (columns * root).T, 1.0, matrix.T, 1, 1, 1)
+def _add_data(matrix: Floats, design: Design, root: Floats, heavy: Bools, lumped: float) -> None:
+    """Add ``X W X'`` to the upper triangle, in place. Light rows count on the diagonal only."""
+    single, size = matrix.dtype == np.float32, len(matrix)
+    if not (single or lumped) and design.columns.size < CACHE_CELLS:
+        dsyrk(1.0, (design.columns * root).T, 1.0, matrix.T, 1, 1, 1)
         return
-    rows = np.flatnonzero(~light)
-    matrix.flat[:: size + 1] += design.squares * (root[light] @ root[light] / n_rows)
-    stride = max(256, CACHE_CELLS // size)
+    matrix.reshape(-1)[:: size + 1] += design.squares * lumped
+    rows, stride = (heavy & (root > 0)).nonzero()[0], max(256, CACHE_CELLS // size)
     for start in range(0, len(rows), stride):
-        weighted = columns.take(some := rows[start : start + stride], axis=1)
-        weighted *= root[some]
-        dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)
+        some = rows[start : start + stride]
+        if single:
+            weighted = design.pick(some)
+            weighted *= root[some, None]
+            ssyrk(1.0, weighted.T, 1.0, matrix.T, 0, 1, 1)
+        else:
+            weighted = design.columns.take(some, axis=1)
+            weighted *= root[some]
+            dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)
 
 
 def _by_rotations(
