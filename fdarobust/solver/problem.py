@@ -137,8 +137,10 @@ class Batch:
 
     def correlate(self, dual: Floats) -> Floats:
         """Weighted inner product of ``dual`` (B, n) with every column."""
-        weighted = self.weights * dual
-        return np.concatenate([weighted[run] @ design.columns.T for design, run in self.runs])
+        weighted, products = self.weights * dual, np.empty((len(self), len(self.designs[0])))
+        for design, run in self.runs:
+            np.matmul(weighted[run], design.columns.T, out=products[run])
+        return products
 
     def pull(self, correlation: Floats) -> Floats:
         """The penalised columns' part of what `correlate` gives, in units of their ``lam``."""

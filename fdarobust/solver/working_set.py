@@ -82,6 +82,8 @@ def _solve(
         point, resid, gap, passes = _solve_within(batch, point, resid, sizes, tol, budget, prove)
         n_iter += passes
         pull = batch.pull(correlation := batch.correlate(point.dual))
+        if sizes is groups.sizes:
+            break
         if (_needed_sizes(groups, pull, pull, 1.0, tail * (2 if prove else 40)) <= sizes).all():
             break
         reach = _largest_pull(batch, point.dual) if prove else pull

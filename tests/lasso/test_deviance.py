@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from block_problems import block_problem
+from helpers import integrals
 
+import fdarobust as fr
 from fdarobust.exceptions import OptionError
 from fdarobust.families import NegativeBinomial
 from fdarobust.fitting.options import Control, FitOptions
@@ -148,3 +150,16 @@ def test_a_problem_without_blocks(family, settings):
 def test_a_method_for_residuals_is_refused():
     with pytest.raises(OptionError, match="'lad' does not go with family='poisson'"):
         fit(block_problem(30, 1, "poisson")[0], "lad")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_models_offset_reaches_the_fit_and_tells_copies_apart(family):
+    rng = np.random.default_rng(0)
+    x, offset = np.tile(rng.normal(size=(40, 12)), (2, 1)), rng.uniform(0, 1, 80)
+    y = np.tile(rng.poisson(3, 40), 2)
+    built = fr.FunctionalLinearModel(y, fr.f(x, n_basis=5), family=family, offset=offset)
+    design = sm.add_constant(integrals(x, np.linspace(0, 1, 12), 5))
+    theirs = sm.families.Poisson() if family == "poisson" else sm.families.Gaussian()
+    expected = sm.GLM(y, design, theirs, offset=offset).fit().fittedvalues
+    found = built.fit("classical", lam=0, phi=0).fittedvalues
+    np.testing.assert_allclose(found, expected, atol=1e-5)
