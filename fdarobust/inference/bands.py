@@ -16,6 +16,7 @@ from fdarobust._typing import Floats
 from fdarobust.inference.mixture import weigh_priors
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
+from fdarobust.mixed.regression import compress
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
 from fdarobust.terms.linear import LinearTerm
@@ -65,7 +66,7 @@ class Uncertainty:
             return self.critical(alpha) * sd
         rng, root = np.random.default_rng(0), np.hstack(parts) / np.maximum(sd[some, None], 1e-300)
         if root.shape[1] > POINTS_DRAWN:
-            root = np.linalg.qr(root.T, mode="r").T
+            root = compress(root @ root.T).T
         worst = np.abs(root @ rng.normal(size=(root.shape[1], DRAWS))).max(axis=0)
         worst /= np.sqrt(rng.chisquare(self.freedom, DRAWS) / self.freedom)
         return max(float(np.quantile(worst, 1 - alpha)), self.critical(alpha)) * sd
@@ -81,18 +82,18 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
     # Weights that discount the tails are no precisions: they make the misfit too small.
     resid = mixed.posterior.whiten(mixed.posterior.regression.y[:, None], power=1)[:, 0]
     variance = mixed.error_variance / sampling.mean_slope(working.precision) ** 2
-    if (working.weights[working.counts > 0] < 1).any() and working.problem.is_gaussian:
+    if (working.weights[working.counts > 0] < 1).any() and not working.likelihood.known_scale:
         pulled = working.weights @ resid**2 / (resid @ resid + 1e-300)
-        variance *= pulled / np.average(working.weights, weights=working.counts > 0)
-    if not working.problem.is_gaussian:
-        variance *= _excess_variance(fit, resid)
+        variance *= float(pulled / np.average(working.weights, weights=working.counts > 0))
+    if working.likelihood.known_scale:
+        variance *= working.inflation
 
     gradients = {} if fit.bent is None else _mean_gradients(fit, fit.bent.kernel)
     roots: list[Floats | None] = [None] * len(reported)
     tails: list[Floats] = [np.zeros(len(coef)) for coef in reported]
     for j in np.flatnonzero(fit.coefficients.kept).tolist():
         size, own = min(len(reported[j]), JOINT_MODES), fit.coefficients.blocks[j]
-        maps = {j: np.eye(size)}
+        maps: dict[int, Floats] = {j: np.eye(size)}
         squares = np.sum([each.squares(j, own, variance) for each in components], axis=0)
         if j in gradients:
             maps[len(reported)], finer = gradients[j][:size], gradients[j][size:]
@@ -110,15 +111,6 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
         tails[j][size:] = np.sqrt(squares[size:])
     freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
     return Uncertainty(roots, tails, float(freedom))
-
-
-def _excess_variance(fit: Fit, resid: Floats) -> float:
-    """By how much counts, or a subject's rows, vary more than the family allows."""
-    working = fit.mixed.working
-    spare = max(working.likelihood.freedom - fit.mixed.freedom.sum(), 1)
-    if working.problem.family.name == "binomial":
-        return working.inflation
-    return max(float(resid @ resid / spare), working.inflation)
 
 
 def _mean_gradients(fit: Fit, kernel: KernelTerm) -> dict[int, Floats]:

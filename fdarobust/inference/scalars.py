@@ -57,7 +57,7 @@ def measure_scalars(
     total = np.maximum(covariance.diagonal(), noise.diagonal()) + 1e-300
     freedom = sampling.freedom(pulls, hat, working.intercepts)
     freedom /= np.maximum(noise.diagonal() / total, 1e-3) ** 2
-    if working.likelihood.known_scale:
+    if not fit.problem.is_gaussian:
         # Residuals vanish where classes separate or counts are all zero, so the family's variance
         # is a floor. Independent yes-or-no responses can have no other.
         counted = np.array_equal(working.counts > 0, working.weights == 1) and np.allclose(

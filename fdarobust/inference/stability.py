@@ -12,9 +12,11 @@ from fdarobust.exceptions import NotAvailableError
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.path import first_to_enter
 from fdarobust.methods import Fit
+from fdarobust.methods.regions import locate, with_regions
 from fdarobust.mixed import reml
 from fdarobust.mixed.working import Working
 from fdarobust.robust.selection import evidence_needed, prune
+from fdarobust.terms.linear import LinearTerm
 
 # Fixed, so that the numbers do not depend on how many workers share the tasks.
 HALVES_PER_TASK = 10
@@ -31,12 +33,18 @@ def default_size(estimate: Fit) -> int:
 
 def resample_selection(
     estimate: Fit, count: int, size: int, seed: int, n_jobs: int | None
-) -> Bools:
-    """Which curves each half chooses. Halves come in complementary pairs of whole subjects.
+) -> tuple[Bools, dict[int, Bools]]:
+    """Which curves each half chooses and, of those with regions, which points of the grid.
 
+    Halves come in complementary pairs of whole subjects.
     A half takes the first ``size`` curves on its path, and under the default method prunes them.
     The screen, the row weights and ``phi`` are those of the whole fit.
     """
+    if estimate.bent is not None:
+        raise NotAvailableError(
+            "stability_selection() repeats a linear choice of curves, which does not go with a "
+            "fit that nonlinear=True has bent. See curve_tests(), or fit without nonlinear=True."
+        )
     selection = estimate.lasso
     used = (estimate.weights > 0) & (selection.lasso.problem.weights > 0)
     problem = replace(selection.lasso.problem, curves=[]).take(used)
@@ -45,11 +53,9 @@ def resample_selection(
     )
     refit = None
     if estimate.variance is not None:
-        working = estimate.mixed.working
-        refit = replace(working, problem=estimate.problem, weights=1.0 * used).on(
-            np.flatnonzero(used)
-        )
-        refit = replace(refit, problem=replace(refit.problem, curves=[]))
+        whole = replace(estimate.problem, blocks=estimate.whole_blocks, curves=[])
+        refit = replace(estimate.mixed.working, problem=whole, weights=1.0 * used)
+        refit = refit.on(np.flatnonzero(used))
     clusters, rng = problem.clusters, np.random.default_rng(seed)
     if (n_clusters := clusters.max() + 1) < 4:
         raise NotAvailableError(
@@ -60,24 +66,35 @@ def resample_selection(
     )
     halves = np.stack([sides, ~sides], axis=1).reshape(-1, n_clusters)[:count]
 
+    located = with_regions(estimate.terms)
     tasks = [
-        (lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit)
+        (lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit, located)
         for start in range(0, count, HALVES_PER_TASK)
     ]
     show = lasso.options.control.progress
-    return np.vstack(parallel_map(_choose, tasks, n_jobs, "Subsamples", show))
+    chosen, supports = zip(*parallel_map(_choose, tasks, n_jobs, "Subsamples", show), strict=True)
+    return np.vstack(chosen), {j: np.vstack([each[j] for each in supports]) for j in located}
 
 
 @one_blas_thread()
 def _choose(
-    lasso: GroupLasso, phi: float, halves: Bools, size: int, refit: Working | None
-) -> Bools:
+    lasso: GroupLasso,
+    phi: float,
+    halves: Bools,
+    size: int,
+    refit: Working | None,
+    located: dict[int, LinearTerm],
+) -> tuple[Bools, dict[int, Bools]]:
     problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
     chosen = first_to_enter(lasso, phi, rows * problem.weights, size)
+    supports = {j: np.zeros((len(rows), len(t.curve.grid)), dtype=bool) for j, t in located.items()}
     if refit is not None:
-        for half, terms in zip(rows, chosen, strict=True):
+        for k, (half, terms) in enumerate(zip(rows, chosen, strict=True)):
             part = refit.on(np.flatnonzero(half))
             prior = reml.shared_prior(part, np.flatnonzero(terms).tolist())[0]
-            kept = prune(part, prior, evidence_needed(problem) / 2).prior.terms
-            terms[:] = np.isin(np.arange(len(terms)), kept)
-    return chosen
+            prior = prune(part, prior, evidence_needed(problem) / 2).prior
+            terms[:] = np.isin(np.arange(len(terms)), prior.terms)
+            for j, regions in locate(part, prior, located).items():
+                curve = located[j].curve
+                supports[j][k] = located[j].basis.design(curve.to_unit(curve.grid)) @ regions.kept
+    return chosen, supports

@@ -68,7 +68,9 @@ def measure_statistics(fit: Fit, copies: Floats) -> Statistics:
 def _intercept_only(problem: Problem) -> Floats:
     y, family = problem.y, problem.family
     offset = np.zeros(len(y)) if problem.offset is None else problem.offset
-    linear = family.link(np.average(y, weights=problem.weights)) + offset - offset.mean()
+    linear = (
+        family.link(np.average(y, weights=problem.weights, keepdims=True)) + offset - offset.mean()
+    )
     for _ in range(0 if problem.offset is None else NULL_STEPS):
         response, precision = family.working(y, linear)
         linear += np.average(response - linear, weights=precision * problem.weights).clip(-3, 3)
@@ -85,7 +87,7 @@ def _log_likelihood(
         shared = Intercepts(problem.clusters, weights * precision, ratio)
         effects = shared.effects(response - linear)
         linear = linear + effects[problem.clusters]
-        penalty, complexity = effects @ effects / ratio, shared.log_determinant
+        penalty, complexity = float(effects @ effects) / ratio, shared.log_determinant
     if not problem.is_gaussian:
         return float(weights @ problem.family.log_density(y, linear) - (penalty + complexity) / 2)
     variance = max((weights @ (y - linear) ** 2 + penalty) / copies.sum(), 1e-30)

@@ -19,8 +19,6 @@ from fdarobust.solver import Batch, Design, Groups, HuberLoss, solve_roughly
 from fdarobust.terms.basis import Basis
 from fdarobust.terms.modes import Modes
 
-# Fewer B-splines blur the edges; more cost time, and cut off the tails of a bump.
-REGION_BASIS = 64
 # Minus the log prior: of each edge, of covering the whole domain, and of edges that are jumps.
 EDGE_COST, WIDTH_COST, JUMP_COST = 3.0, 5.0, 4.0
 # Under a half, since cutting off a real effect costs more error than keeping an idle stretch.

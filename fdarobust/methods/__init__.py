@@ -37,5 +37,7 @@ def _refuse_pairings(layout: Layout, options: FitOptions, is_default: bool) -> N
     for name, asked in (("nonlinear=True", options.nonlinear), ("regions=True", regions)):
         if asked and not is_default:
             raise OptionError(f"{name} does not go with {setting}. Leave one out.")
+    if any(curve.options.regions and curve.options.periodic for curve in layout.inputs):
+        raise OptionError("regions=True does not go with periodic=. Leave one out.")
     if options.nonlinear and regions:
         raise OptionError("nonlinear=True does not go with regions=True. Leave one out.")

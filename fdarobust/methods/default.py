@@ -16,6 +16,7 @@ from fdarobust.lasso.start import Start, quick_start
 from fdarobust.lasso.tuned import Penalised, fit_penalised
 from fdarobust.methods.fit import Fit, LassoStep, Setup
 from fdarobust.methods.penalised import step_of
+from fdarobust.methods.regions import restrict
 from fdarobust.mixed.average import ALONE, Average
 from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.robust import search as robust
@@ -44,6 +45,9 @@ class DefaultFit(Fit):
         if self.options.nonlinear:
             self.bent = add_kernel(rows, found, self.terms, self.eligible, progress)
             found = found if self.bent is None else self.bent.found
+        else:
+            found, self.terms = restrict(rows, found, self.terms)
+            self.problem = found.fit.working.problem
         self.found, self.choice = found, found.choice
         self.problem = replace(self.problem, family=fitted_family(found.fit))
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
@@ -69,7 +73,8 @@ class DefaultFit(Fit):
     def lasso(self) -> Penalised:
         if self._tuned is not None:
             return self._tuned
-        problem = blanked(self.problem, self.flags.terms, START_MODES)
+        whole = replace(self.problem, blocks=self.whole_blocks)
+        problem = blanked(whole, self.flags.terms, START_MODES)
         options = _fixed(self.options, self.step.lam, self.step.phi)
         return fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
 

@@ -50,6 +50,8 @@ class Fit(ABC):
     ----------
     problem : Problem
         With the family's dispersion as estimated.
+    whole_blocks : list of Block
+        The problem's blocks, before any was cut down to its regions.
     coefficients : Coefficients
         Of the scalars and the linear terms.
     choice : Choice or None
@@ -67,6 +69,7 @@ class Fit(ABC):
     def __init__(self, setup: Setup) -> None:
         self.problem, self.terms, self.place = setup.problem, setup.terms, setup.place
         self.plan, self.options = setup.plan, setup.options
+        self.whole_blocks = setup.problem.blocks
 
     @cached_property
     def flags(self) -> Flags:

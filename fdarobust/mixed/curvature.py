@@ -9,6 +9,7 @@ import numpy as np
 
 from fdarobust._numerics import median, thin
 from fdarobust._typing import Floats
+from fdarobust.fitting.problem import Block
 from fdarobust.mixed.average import Average
 from fdarobust.mixed.metric import views
 from fdarobust.mixed.posterior import Spectrum
@@ -53,15 +54,7 @@ def measure_curvature(
     signs[:, 0] = 1
     flipped, scores, best = resid * signs[problem.clusters], [], resid[:, :0]
     for j in curves:
-        block = problem.blocks[j]
-        aspects = Aspects.learn(j, terms[j], block.columns).of(block.columns)
-        aspects -= aspects.mean(axis=0)
-        features = aspects * np.sqrt(views(block, aspects).mean(axis=0))
-        marks = thin(len(features), LANDMARKS)
-        squares = squared_distances(features, features[marks])
-        kernel = matern(squares / (4 * float(median(squares.ravel())) + 1e-12))[0]
-        strength, axes = np.linalg.eigh(kernel[marks])
-        kernel = kernel @ (axes / np.sqrt(np.maximum(strength, 1e-10)))
+        features, kernel = fixed_kernel(j, terms[j], problem.blocks[j])
         # What the linear term could follow is no sign of a bend, selected or not.
         kernel = posterior.whiten(kernel, power=1)
         lines = np.linalg.qr(posterior.regression.contrasts(features @ _leading(features)))[0]
@@ -75,6 +68,18 @@ def measure_curvature(
     left = spectrum.misfit(spectrum.multiples)[spectrum.deviances.argmin()]
     ratio = np.sqrt(left / max(spectrum.total, 1e-30))
     return Curvature(table[:, 0], float(np.mean(largest >= largest[0])), float(min(ratio, 1)))
+
+
+def fixed_kernel(j: int, term: LinearTerm, block: Block) -> tuple[Floats, Floats]:
+    """One curve's features, and the columns of a kernel on them that no response has tuned."""
+    aspects = Aspects.learn(j, term, block.columns).of(block.columns)
+    aspects -= aspects.mean(axis=0)
+    features = aspects * np.sqrt(views(block, aspects).mean(axis=0))
+    marks = thin(len(features), LANDMARKS)
+    squares = squared_distances(features, features[marks])
+    kernel = matern(squares / (4 * float(median(squares.ravel())) + 1e-12))[0]
+    strength, axes = np.linalg.eigh(kernel[marks])
+    return features, kernel @ (axes / np.sqrt(np.maximum(strength, 1e-10)))
 
 
 def _leading(features: Floats) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from fdarobust.plots.drawing import BLUE, COLOURS, GREY, label_grid, legend, panels, plain
+from fdarobust.plots.drawing import BLUE, COLOURS, GREY, ORANGE, label_grid, legend, panels, plain
 from fdarobust.record.live import AnyFit
 from fdarobust.terms.holes import leave_blank
 
@@ -17,11 +17,16 @@ MOST_NAMED = 12
 
 
 def plot_coefficients(
-    fit: AnyFit, bands: dict[str, pd.DataFrame | None], band_label: str
+    fit: AnyFit,
+    bands: dict[str, pd.DataFrame | None],
+    regions: dict[str, pd.DataFrame],
+    band_label: str,
 ) -> Figure:
     """A panel per entry of ``bands``; None stands for a dropped curve."""
     figure, axes = panels(len(bands))
     terms = {term.name: term for term in fit.layout.inputs}
+    kernel = [] if fit.nonlinear is None else fit.nonlinear.kernel.positions
+    bent = {fit.layout.inputs[j].name for j in kernel}
     for panel, (name, band) in zip(axes, bands.items(), strict=True):
         source = fit.layout.sources[terms[name].source]
         holes = terms[name].holes
@@ -34,15 +39,23 @@ def plot_coefficients(
             estimate, lower, upper = leave_blank(band[["estimate", "lower", "upper"]].T, holes)
             panel.plot(grid, estimate, color=BLUE)
             panel.fill_between(grid, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        for start, end in regions[name].itertuples(index=False) if name in regions else ():
+            panel.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0, zorder=0)
         panel.set_title(plain(name + (" (dropped)" if band is None else "")))
-        panel.set_ylabel("Coefficient β")
+        panel.set_ylabel("Average sensitivity" if name in bent else "Coefficient β")
         label_grid(panel, source)
-    notes = [f"Effect on {fit.layout.response}."]
+    scale = {"gaussian": "", "binomial": "the log odds of "}.get(
+        fit.layout.family, "the log mean of "
+    )
+    notes = [f"Effect on {scale}{fit.layout.response}."]
     if any(band is not None for band in bands.values()):
-        notes.append(f"Shaded: {band_label}, given the curves kept.")
+        given = "curves and regions" if regions else "curves"
+        notes.append(f"Blue: {band_label}, given the {given} kept.")
+    if any(len(each) for each in regions.values()):
+        notes.append("Orange: regions.")
     if len(bands) < len(terms):
         notes.append(f"{len(bands)} of {len(terms)} curves shown.")
-    figure.supxlabel(plain(" ".join(notes)), fontsize="small")
+    figure.supxlabel(plain(" ".join(notes)), fontsize="small", wrap=True)
     return figure
 
 

@@ -19,6 +19,7 @@ from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.novelty import Fence, build_fences
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.inference.scalars import ScalarErrors, measure_scalars
+from fdarobust.inference.significance import CurveTests, measure_significance
 from fdarobust.inference.statistics import Statistics, measure_statistics
 from fdarobust.lasso.path import Path, effect_size, trace_path
 from fdarobust.lasso.search import Search
@@ -39,6 +40,8 @@ from fdarobust.robust.selection import evidence_needed
 T = TypeVar("T")
 # The summary's check of linearity looks at no more curves than this, the strongest first.
 MOST_CHECKED = 12
+# A file gets the curves' tests unasked only if they are quick: up to so many curves and rows.
+QUICK_TESTS = 12, 5000
 
 
 def on_demand(compute: Callable[[Any], T]) -> cached_property[T]:
@@ -174,6 +177,15 @@ class LiveFit:
     @on_demand
     def scalar_errors(self) -> ScalarErrors:
         return measure_scalars(self.estimate, self.sampling, *reported_scalars(self))
+
+    @on_demand
+    def significance(self) -> CurveTests:
+        return measure_significance(self.estimate, self.sampling)
+
+    @property
+    def curve_tests(self) -> CurveTests | None:
+        quick = len(self.terms) <= QUICK_TESTS[0] and self.outcome.nobs <= QUICK_TESTS[1]
+        return self.significance if quick or "significance" in vars(self) else None
 
     @on_demand
     def uncertainty(self) -> Uncertainty:

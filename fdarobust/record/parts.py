@@ -13,6 +13,7 @@ from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
 from fdarobust.inference.scalars import ScalarErrors
+from fdarobust.inference.significance import CurveTests
 from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
@@ -157,6 +158,7 @@ class SavedFit:
     path: Path
     statistics: Statistics
     scalar_errors: ScalarErrors
+    curve_tests: CurveTests | None
     uncertainty: Uncertainty
     calibration: Calibration
     fences: dict[str, Fence]

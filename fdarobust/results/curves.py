@@ -11,10 +11,11 @@ from fdarobust.data.labels import show_axis
 from fdarobust.exceptions import NotAvailableError, OptionError
 from fdarobust.fitting.options import require_count
 from fdarobust.inference.stability import default_size, resample_selection
-from fdarobust.record.live import reported_coefficients
+from fdarobust.record.live import LiveFit, reported_coefficients
 from fdarobust.results import reports
 from fdarobust.results.base import ResultsBase
 from fdarobust.results.stability import Stability
+from fdarobust.results.stretches import list_stretches
 from fdarobust.terms.widening import on_domain
 
 if TYPE_CHECKING:
@@ -79,6 +80,49 @@ class CurveResults(ResultsBase):
         """
         return reports.selection_table(self._fit)
 
+    def curve_tests(self) -> pd.DataFrame:
+        """Test each curve for an effect, given the scalars and the other curves.
+
+        The p-values hold whether or not the curve was selected. They are not adjusted for the
+        number of curves.
+
+        Returns
+        -------
+        DataFrame
+            A row per curve: ``selected``, ``pvalue``, and ``nobs``, the rows behind the test.
+        """
+        fit = self._fit
+        tests = fit.significance if isinstance(fit, LiveFit) else fit.curve_tests
+        if tests is None:
+            raise NotAvailableError(
+                "This file holds no tests. Refit the model, and call curve_tests() before save()."
+            )
+        kept = fit.outcome.coefficients.kept
+        return pd.DataFrame(
+            {"selected": kept, "pvalue": tests.pvalues, "nobs": tests.counts},
+            index=pd.Index(self._names, name="curve"),
+        )
+
+    def regions(self, name: str) -> pd.DataFrame:
+        """The stretches of the grid where a coefficient function is not zero.
+
+        Parameters
+        ----------
+        name : str
+            A term with ``regions=True``.
+
+        Returns
+        -------
+        DataFrame
+            ``start`` and ``end``, a row per stretch; empty if the curve was dropped.
+        """
+        curve = self._fit.terms[self._position(name)].curve
+        if not curve.options.regions:
+            raise NotAvailableError(
+                f"{name!r} was fitted as one smooth function. Refit with regions=True in its term."
+            )
+        return list_stretches(self.coef_values(name) != 0, curve.holes)
+
     @property
     def cv_results(self) -> pd.DataFrame:
         """A row per pair of ``lam`` and ``phi`` that the search tried; empty without a search."""
@@ -117,11 +161,17 @@ class CurveResults(ResultsBase):
         require_count("seed", seed, 0)
         if not 0.5 < threshold <= 1:
             raise OptionError(f"threshold must be over 0.5 and at most 1, not {threshold!r}.")
-        choices = resample_selection(estimate, n_subsamples, size, seed, n_jobs)
+        choices, supports = resample_selection(estimate, n_subsamples, size, seed, n_jobs)
+        shares = {
+            self._names[j]: pd.Series(
+                support.mean(axis=0), self.coef_values(self._names[j]).index, name="frequency"
+            )
+            for j, support in supports.items()
+        }
+        holes = {self._names[j]: self._fit.terms[j].curve.holes for j in supports}
         forced = tuple(term.name for term in self._fit.layout.inputs if term.penalty_weight == 0)
-        return Stability(
-            pd.DataFrame(choices, columns=pd.Index(self._names, name="curve")), threshold, forced
-        )
+        table = pd.DataFrame(choices, columns=pd.Index(self._names, name="curve"))
+        return Stability(table, threshold, forced, shares, holes)
 
     def plot_path(self) -> Figure:
         """Plot each curve's effect in the group lasso against ``lam``.

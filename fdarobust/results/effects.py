@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,11 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.fitting.options import require_share
 from fdarobust.record.live import reported_scalars
+from fdarobust.results.curves import CurveResults
+from fdarobust.results.stretches import stretch_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-from fdarobust.results.curves import CurveResults
 
 ALL_PANELS_UP_TO = 6
 
@@ -105,6 +105,46 @@ class EffectResults(CurveResults):
         """The rows kept, less `df_model` and 1."""
         return self._fit.statistics.df_resid
 
+    def _measured(self, name: str) -> int:
+        if self._fit.uncertainty.roots[j := self._position(name)] is None:
+            raise NotAvailableError(
+                f"{name!r} was dropped, and intervals are conditional on the curves kept: its "
+                "coefficient is zero by selection, not by measurement. Refit with select=False in "
+                "its term for an interval, or see curve_tests()."
+            )
+        return j
+
+    @one_blas_thread()
+    def region_effect(
+        self, name: str, start: Any = None, end: Any = None, alpha: float = 0.05
+    ) -> pd.Series:
+        """The effect of raising a curve by one unit over a stretch: the integral of β there.
+
+        For a term with a pre-treatment or ``deriv``, it is the treated curve that is raised.
+
+        Parameters
+        ----------
+        name : str
+            One of `selected`.
+        start, end : number, date or time, optional
+            On the curve's grid. By default its two ends.
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        Series
+            ``estimate``, ``lower`` and ``upper``, conditional on the curves kept.
+        """
+        require_share("alpha", alpha)
+        j, fit = self._measured(name), self._fit
+        term, uncertainty = fit.terms[j], fit.uncertainty
+        weights = stretch_weights(term.curve, fit.layout.sources[term.curve.source], start, end)
+        estimate = weights @ term.determined(self.coef_values(name).to_numpy())
+        error = fit.outcome.units.y_scale * uncertainty.std_error(j, term, weights)
+        half = uncertainty.critical(alpha) * error
+        ends = {"estimate": estimate, "lower": estimate - half, "upper": estimate + half}
+        return pd.Series(ends, name=name)
+
     @one_blas_thread()
     def conf_band(self, name: str, alpha: float = 0.05, simultaneous: bool = False) -> pd.DataFrame:
         """A band for one coefficient function, conditional on the curves kept.
@@ -123,13 +163,7 @@ class EffectResults(CurveResults):
             ``estimate``, ``lower`` and ``upper``, indexed by the grid.
         """
         require_share("alpha", alpha)
-        j, fit = self._position(name), self._fit
-        if fit.uncertainty.roots[j] is None:
-            raise NotAvailableError(
-                f"{name!r} was dropped, and bands are conditional on the curves kept: its "
-                "coefficient is zero by selection, not by measurement. Refit with select=False in "
-                "its term for a band, or see stability_selection()."
-            )
+        j, fit = self._measured(name), self._fit
         term, estimate = fit.terms[j], self.coef_values(name)
         half = fit.outcome.units.y_scale * fit.uncertainty.half_width(j, term, alpha, simultaneous)
         return pd.DataFrame(
@@ -169,4 +203,9 @@ class EffectResults(CurveResults):
             for n in chosen
         }
         kind = "simultaneous" if simultaneous else "pointwise"
-        return plot_coefficients(self._fit, bands, f"{100 * (1 - alpha):g}% {kind} band")
+        regions = {
+            curve.name: self.regions(curve.name)
+            for curve in self._fit.layout.inputs
+            if curve.options.regions and curve.name in chosen
+        }
+        return plot_coefficients(self._fit, bands, regions, f"{100 * (1 - alpha):g}% {kind} band")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from fdarobust._typing import Ints
+from fdarobust.exceptions import OptionError
+from fdarobust.results.stretches import list_stretches
+from fdarobust.terms.holes import stretches_between
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FEWEST_SHOWN, MOST_SHOWN = 8, 25
+FEWEST_SHOWN, MOST_SHOWN, MOST_LOCATED = 8, 25, 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,11 +31,15 @@ class Stability:
         The frequency from which a curve counts as stable.
     forced : tuple of str
         Curves with ``select=False``, which the bound leaves out.
+    region_frequencies : dict of Series
+        For each term with ``regions=True``, how often each point of its grid lay in a region.
     """
 
     choices: pd.DataFrame
     threshold: float
     forced: tuple[str, ...] = ()
+    region_frequencies: dict[str, pd.Series] = field(default_factory=dict)
+    _holes: dict[str, Ints] = field(default_factory=dict)
 
     @property
     def frequencies(self) -> pd.Series:
@@ -41,6 +50,26 @@ class Stability:
     def selected(self) -> list[str]:
         """The curves whose frequency reaches the threshold."""
         return list(self.frequencies.index[self.frequencies >= self.threshold])
+
+    def regions(self, name: str) -> pd.DataFrame:
+        """The stretches whose frequency reaches the threshold.
+
+        Parameters
+        ----------
+        name : str
+            A term with ``regions=True``.
+
+        Returns
+        -------
+        DataFrame
+            ``start`` and ``end``, a row per stretch.
+        """
+        if name not in self.region_frequencies:
+            raise OptionError(
+                f"{name!r} is not among the terms with regions=True, which are "
+                f"{list(self.region_frequencies)}."
+            )
+        return list_stretches(self.region_frequencies[name] >= self.threshold, self._holes[name])
 
     @property
     def false_selection_bound(self) -> float:
@@ -86,7 +115,7 @@ class Stability:
         return table.sort_values("correlation", ignore_index=True)
 
     def plot(self) -> Figure:
-        """Plot the frequencies of the most chosen curves, and their correlation.
+        """Plot the frequencies of the most chosen curves, their correlation, and any regions.
 
         Returns
         -------
@@ -100,7 +129,16 @@ class Stability:
             [plain(name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}") for name in top.index],
             np.arange(len(top)),
         )
-        figure, (bars, links) = panels(2, size=(4.8, max(3.3, 1.2 + 0.17 * len(top))))
+        located = [name for name in top.index if name in self.region_frequencies][:MOST_LOCATED]
+        size = 4.8, max(3.3, 1.2 + 0.17 * len(top))
+        figure, (bars, links, *others) = panels(2 + len(located), size=size)
+        for panel, name in zip(others, located, strict=True):
+            shares, holes = self.region_frequencies[name], self._holes[name]
+            for part in stretches_between(holes, len(shares)):
+                panel.plot(shares.iloc[part], color=BLUE)
+            panel.axhline(self.threshold, color="black", linestyle=":")
+            panel.set(title=plain(name), ylim=(0, 1.02), ylabel="Share with a region here")
+            panel.set_xlabel(plain(shares.index.name or "Position on the grid"))
         bars.barh(places, top, color=[BLUE if share >= self.threshold else GREY for share in top])
         bars.axvline(self.threshold, color="black", linestyle=":")
         bars.set_yticks(places, labels)

@@ -27,6 +27,7 @@ from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
 from fdarobust.inference.scalars import ScalarErrors
+from fdarobust.inference.significance import CurveTests
 from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
@@ -85,6 +86,7 @@ CLASSES: dict[str, Any] = {
     "assessment": Assessment,
     "statistics": Statistics,
     "scalar_errors": ScalarErrors,
+    "curve_tests": CurveTests,
     "uncertainty": Uncertainty,
     "calibration": Calibration,
     "covariance": Covariance,

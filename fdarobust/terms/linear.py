@@ -21,6 +21,8 @@ UNPENALISED_BASIS = 20
 FINEST_BASIS = 2000
 # Other modes than cosines cost the cube of their number; in a small basis they are the richer.
 FINEST_OTHER_BASIS, FEWEST_COSINES = 200, 20
+# Fewer B-splines blur the edges of regions; more cost time, and cut off the tails of a bump.
+REGION_BASIS = 64
 ROWS_FOR_CENTRE = 2000
 
 
@@ -142,6 +144,8 @@ def _is_plain(options: TermOptions) -> bool:
 def _default_size(curve: CurveInput, n_rows: float, fine: bool) -> int:
     """Generous where a penalty does the smoothing; without one, the size is the smoothing."""
     size: float = min(LASSO_BASIS, 2 * n_rows)
+    if curve.options.regions:
+        return max(min(REGION_BASIS, len(curve.grid)), curve.options.smallest_basis)
     if fine and _is_plain(curve.options):
         return min(len(curve.grid) + 2, FINEST_BASIS)  # a knot at each point of an even grid
     if fine:

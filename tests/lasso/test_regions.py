@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fdarobust.lasso.regions import REGION_BASIS, find_regions
+from fdarobust.lasso.regions import find_regions
 from fdarobust.terms.basis import Basis, trapezoid_weights
+from fdarobust.terms.linear import REGION_BASIS
 
 GRID = np.linspace(0, 1, 100)
 STEPS, SPLINES = trapezoid_weights(GRID), Basis(REGION_BASIS).bsplines(GRID)

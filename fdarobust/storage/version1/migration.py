@@ -140,6 +140,7 @@ def _inference(old: Record) -> Record:
     return {
         "statistics": dict.fromkeys(("rsquared", "llf", "aic", "bic", "df_resid"), np.nan)
         | {"df_model": size - 1, "serial_correlation": None},
+        "curve_tests": None,
         "scalar_errors": {
             "std_errors": errors,
             "correlation": np.where(np.eye(count), 1.0, np.nan),

@@ -1,0 +1,153 @@
+"""A test of each curve's effect, given the scalars and the other curves.
+
+It is a variance-component test on the residuals of a model without the curve. Its null
+distribution is that of flipping each unit's sign, from three exact cumulants.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from fdarobust._resources import progress_bar
+from fdarobust._typing import Floats, Ints
+from fdarobust.fitting.problem import Block
+from fdarobust.inference.sandwich import Sampling
+from fdarobust.methods import Fit
+from fdarobust.mixed import average, reml
+from fdarobust.mixed.curvature import fixed_kernel
+from fdarobust.mixed.prior import Prior, Shape
+from fdarobust.mixed.working import Working
+from fdarobust.robust.flags import blanked
+
+# Each alternative is a shape with so many degrees of freedom, and has this share of the level.
+ALTERNATIVES = {Shape(2): {1.5: 0.35, 4: 0.35}, Shape(25): {8: 0.2}, Shape(80): {20: 0.1}}
+BENT = {3.0: 0.25, 10: 0.25}
+MOST_AXES = 50
+# Another curve is allowed for on far less evidence than would select it.
+SOME_EVIDENCE = 0.5
+# And it is smoothed less than predicts best, so that a correlated curve gets none of its effect.
+UNDERSMOOTHING = 4.0
+# With more curves kept than this, the others' priors hardly change when one is left out.
+MOST_RETUNED = 12
+
+
+@dataclass(frozen=True)
+class CurveTests:
+    """Each curve's p-value, and the number of rows behind it."""
+
+    pvalues: Floats
+    counts: Ints
+
+
+def measure_significance(fit: Fit, sampling: Sampling) -> CurveTests:
+    kept, count = fit.coefficients.kept, len(fit.terms)
+    unusual = (fit.flags.terms & ~fit.problem.protected[:, None])[sampling.rows]
+    # A dropped curve's faults were never judged, and a kept one's may be what got it kept.
+    whole = replace(fit.problem, blocks=fit.whole_blocks).take(sampling.rows)
+    linear = blanked(whole, unusual & ~kept).blocks
+    learnt = fit.mixed.working.problem.blocks[count:]
+    curved = [j for j in range(count) if fit.terms[j].curve.multiplier is None]
+    bends = {j: _bend(fit, j, linear[j]) for j in curved if fit.options.nonlinear}
+    inside = [] if fit.bent is None else fit.bent.kernel.positions
+    blocks = [*linear, *learnt, *(bends[j] for j in inside)]
+    working = replace(fit.mixed.working, problem=replace(fit.mixed.working.problem, blocks=blocks))
+
+    selected, dropped = np.flatnonzero(kept).tolist(), np.flatnonzero(~kept).tolist()
+    common = _null_prior(working, selected, [*range(count, count + len(learnt)), *dropped])
+    pvalues, counts = np.ones(count), np.zeros(count, dtype=int)
+    with progress_bar("Testing", count, fit.options.control.progress) as bar:
+        for j in range(count):
+            null, prior = working, common.without([j])
+            if (working.counts * unusual[:, j]).any():
+                null = replace(working, weights=working.weights * ~unusual[:, j])
+            if j in inside or (kept[j] and len(selected) <= MOST_RETUNED):
+                further = [count + 1 + k for k, other in enumerate(inside) if other != j]
+                further = further if j in inside else list(range(count, count + len(learnt)))
+                others = [k for k in selected if k != j]
+                if not null.problem.is_gaussian:
+                    null = average.fit(null, [reml.shared_prior(null, others)[0]], 0.1).working
+                prior = _null_prior(null, others, [*further, *dropped])
+                null = reml.tune_ratio(null, prior)
+            # Weights from a fit with the curve favour it, by as much as they follow the residuals.
+            favour = 1.0
+            if kept[j] and fit.variance is not None:
+                favour = min(sampling.mean_slope(working.precision), 1)
+            pvalues[j] = _test(null, prior, sampling, blocks[j], bends.get(j), favour)
+            counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
+            bar.update()
+    return CurveTests(pvalues, counts)
+
+
+def _bend(fit: Fit, j: int, block: Block) -> Block:
+    columns = fixed_kernel(j, fit.terms[j], block)[1]
+    return Block(columns - columns.mean(axis=0), np.zeros(columns.shape[1]))
+
+
+def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]) -> Prior:
+    prior = reml.tune_scales(working, reml.shared_prior(working, certain)[0])[0]
+    found = reml.additions(working, prior, possible)
+    return prior.joined(Prior({j: v for j, (v, gain) in found.items() if gain > SOME_EVIDENCE}))
+
+
+def _test(
+    null: Working, prior: Prior, sampling: Sampling, block: Block, bend: Block | None, favour: float
+) -> float:
+    posterior = null.posterior(prior)
+    resid = favour * posterior.whiten(posterior.regression.y[:, None], UNDERSMOOTHING)[:, 0]
+    hat = posterior.regression.whiten(posterior.regression.scalar_scores)
+    pvalues, shares = [], []
+    for columns, alternatives in _alternatives(block, bend):
+        white = posterior.whiten(columns, UNDERSMOOTHING)
+        strength, axes = (each[..., -MOST_AXES:] for each in np.linalg.eigh(white.T @ white))
+        seen = strength > 1e-13 * (null.precision @ np.vecdot(columns, columns)) + 1e-200
+        if not seen.any():
+            continue
+        strength, axes = strength[seen], white @ (axes[:, seen] / np.sqrt(strength[seen]))
+        scores = sampling.scores(axes, resid / favour, hat, 0.0)
+        # Each row has the axes' weights for one size of effect.
+        signals = np.geomspace(1e-2, 1e14, 97)[:, None] * strength / strength[-1]
+        gains = signals / (1 + signals)
+        for freedom, share in alternatives.items():
+            gain = gains[min(gains.sum(axis=1).searchsorted(freedom), len(gains) - 1)]
+            statistic = float(gain @ (resid @ axes) ** 2)
+            pvalues.append(flip_pvalue(statistic, scores * np.sqrt(gain), sampling.repeats))
+            shares.append(share)
+    return _combined(np.array(pvalues), np.array(shares)) if pvalues else 1.0
+
+
+def _alternatives(block: Block, bend: Block | None) -> Iterator[tuple[Floats, dict[float, float]]]:
+    for shape, alternatives in ALTERNATIVES.items():
+        variances = shape.variances(block)
+        yield block.columns[:, : len(variances)] * np.sqrt(variances), alternatives
+    if bend is not None:
+        yield bend.columns, BENT
+
+
+def flip_pvalue(statistic: float, scores: Floats, repeats: Floats) -> float:
+    """The chance that the squared norm of the rows' sum, with random signs, reaches ``statistic``.
+
+    A row of ``scores`` stands for ``repeats`` equal ones, whose squares add up to its own.
+    """
+    unit = float(np.sum(scores**2))
+    if not unit > 0:
+        return 1.0
+    scores = scores / np.sqrt(unit)
+    gram, own = scores.T @ scores, np.vecdot(scores, scores) / repeats
+    variance = 2 * (np.sum(gram**2) - repeats @ own**2)
+    if variance < 1e-12:
+        return 1.0
+    third = np.sum(gram @ gram * gram) - 3 * own @ np.vecdot(scores @ gram, scores)
+    third = 8 * (third + 2 * repeats @ own**3)
+    freedom = 8 * variance**3 / max(third, 1e-3 * variance**1.5) ** 2
+    value = freedom + (statistic / unit - 1) * np.sqrt(2 * freedom / variance)
+    return float(special.chdtrc(freedom, max(value, 0)))
+
+
+def _combined(pvalues: Floats, shares: Floats) -> float:
+    """Liu and Xie's Cauchy combination, which holds however the tests are correlated."""
+    total = np.average(1 / np.tan(np.pi * pvalues.clip(1e-300, 0.99)), weights=shares)
+    return float(np.arctan2(1, total) / np.pi)
