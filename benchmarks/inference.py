@@ -105,7 +105,7 @@ def power(kind, name, damage, run):
 
 
 def bands(kind, name, damage, run):
-    data, beta, rng = one_curve(kind, BETAS[name], run, 1.0)
+    data, beta, rng = one_curve(kind, BETAS[name], run, 2.0)
     results = fit("y ~ f(x, select=False)", data, damage, rng)
     band = results.conf_band("x")
     regions = [
@@ -199,7 +199,7 @@ def main():
         if part == "power":
             return beside_pfr(table(power, SHAPES, BETAS, DAMAGE), 0.3, "power")
         if part == "bands":
-            return beside_pfr(table(bands, SHAPES, BETAS, DAMAGE), 1.0, "width")
+            return beside_pfr(table(bands, SHAPES, BETAS, DAMAGE), 2.0, "width")
         if part == "regions":
             found = table(regions, SHAPES, LOCAL_BETAS, DAMAGE)
             return found.assign(ratio=found["error"] / found["smooth error"])

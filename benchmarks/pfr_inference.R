@@ -11,6 +11,6 @@ for (run in seq_len(ncol(y))) {
   rows <- (run - 1) * nrow(y) + seq_len(nrow(y))
   data <- c(list(y = y[, run]), lapply(curves, function(x) x[rows, ]))
   fit <- pfr(formula, data = data, method = "REML")
-  beta <- coef(fit, n = points, seWithMean = FALSE, useVc = FALSE)
+  beta <- coef(fit, n = points)
   cat(summary(fit)$s.table[1, "p-value"], beta$value, beta$se, "\n")
 }

@@ -13,9 +13,10 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
-from fdarobust.inference.mixture import weigh_priors
+from fdarobust.inference.mixture import STEEP, second_moment, weigh_priors
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
+from fdarobust.methods.regions import with_regions
 from fdarobust.mixed.regression import compress
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
@@ -24,6 +25,9 @@ from fdarobust.terms.linear import LinearTerm
 DRAWS, POINTS_DRAWN = 4000, 500
 # The errors of finer modes than these are all but independent, and are stored as such.
 JOINT_MODES = 128
+# The band allows for what the curves cannot show of this many modes. A direction counts as shown
+# from a signal-to-noise ratio of one over VISIBILITY.
+BROAD_MODES, VISIBILITY = 8, 10.0
 ROWS_FOR_GRADIENT = 300
 
 
@@ -78,6 +82,9 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
     priors = [member.prior for member in mixed.members]
     if fit.variance is None:
         priors = priors_around(working, mixed.prior)
+    located = with_regions(fit.terms)
+    if fit.bent is None and mixed.prior.terms and not located.keys() & mixed.prior.terms:
+        priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
     components = weigh_priors(working, priors)
     # Weights that discount the tails are no precisions: they make the misfit too small.
     resid = mixed.posterior.whiten(mixed.posterior.regression.y[:, None], power=1)[:, 0]
@@ -99,18 +106,28 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
             maps[len(reported)], finer = gradients[j][:size], gradients[j][size:]
             if len(finer):
                 bend = (reported[j] - own)[size : size + len(finer)]
-                moment = sum(
-                    each.second_moment({len(reported): finer}, bend, variance)
-                    for each in components
-                )
+                moment = second_moment(components, {len(reported): finer}, bend, variance)
                 squares[size : size + len(finer)] += np.diagonal(moment)
-        moment = sum(each.second_moment(maps, reported[j][:size], variance) for each in components)
+        moment = second_moment(components, maps, reported[j][:size], variance)
+        if j not in located:
+            columns = mixed.posterior.regression.contrasts(
+                working.problem.columns[j][:, :BROAD_MODES]
+            )
+            broad = slice(columns.shape[1])
+            moment[broad, broad] += _unseen(columns / np.sqrt(variance), reported[j])
         strength, axes = np.linalg.eigh(moment)
         seen = strength >= 1e-15 * strength[-1]
         roots[j] = axes[:, seen] * np.sqrt(strength[seen])
         tails[j][size:] = np.sqrt(squares[size:])
     freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
     return Uncertainty(roots, tails, float(freedom))
+
+
+def _unseen(white: Floats, coef: Floats) -> Floats:
+    """Along directions in which the curves hardly vary, the function may be as large as seen."""
+    each = coef @ coef / BROAD_MODES
+    strength, axes = np.linalg.eigh(white.T @ white)
+    return (axes * each / (1 + VISIBILITY * each * np.abs(strength)) ** 2) @ axes.T
 
 
 def _mean_gradients(fit: Fit, kernel: KernelTerm) -> dict[int, Floats]:

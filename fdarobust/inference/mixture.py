@@ -6,14 +6,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from fdarobust._typing import Floats
+from fdarobust.fitting.problem import Block
 from fdarobust.mixed.posterior import Posterior
-from fdarobust.mixed.prior import Prior
+from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 
 NEGLIGIBLE = 1e-4
-TEMP, SCALE_POWER, ROUGH = 1.0, 0.0, 1.0
+# A shape's prior weight falls with this power of the variance that it leaves. Otherwise a rough
+# shape that the data can neither use nor rule out would set the width of every band.
+PARSIMONY = 2.0
+
+
+class Steep(Shape):
+    """For functions with no fine detail at all, which predictions have no need to tell apart."""
+
+    def variances(self, block: Block) -> Floats:
+        size = len(super().variances(block))
+        shape = 1 / (1 + (block.frequencies[:size] / self.cutoff) ** 6)
+        return shape / max(shape @ block.energy[:size], 1e-12)
+
+
+STEEP = tuple(map(Steep, (1, 2, 4, 8, 16)))
 
 
 @dataclass(frozen=True)
@@ -59,17 +75,17 @@ class Component:
         return squares
 
 
+def _spread(posterior: Posterior) -> float:
+    """The total variance of the coefficients, averaged over the prior's multiples."""
+    chances = special.softmax(-posterior.deviances / 2)
+    squares, axes, multiples = posterior.root**2, posterior.axes, posterior.multiples
+    unseen = squares @ np.maximum(1 - np.vecdot(axes, axes), 0) * multiples
+    return float(chances @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
+
+
 def weigh_priors(working: Working, priors: Sequence[Prior]) -> list[Component]:
     posteriors = [working.posterior(prior) for prior in priors]
-    logs = []
-    for each in posteriors:
-        logs.append(-each.deviances / 2 / TEMP + SCALE_POWER * np.log(each.multiples))
-        mean = np.exp(logs[-1] - logs[-1].max())
-        unseen = each.root**2 @ np.maximum(1 - np.vecdot(each.axes, each.axes), 0)
-        spread = (
-            each.gains(each.multiples) @ (each.root**2 @ each.axes**2) + unseen * each.multiples
-        )
-        logs[-1] -= ROUGH * np.log(mean @ spread / mean.sum() + 1e-300)
+    logs = [-each.deviances / 2 - PARSIMONY * np.log(_spread(each)) for each in posteriors]
     top = max(each.max() for each in logs)
     chances = [np.exp(each - top) for each in logs]
     total = sum(each.sum() for each in chances)
@@ -78,3 +94,9 @@ def weigh_priors(working: Working, priors: Sequence[Prior]) -> list[Component]:
         for prior, posterior, each in zip(priors, posteriors, chances, strict=True)
         if each.sum() > NEGLIGIBLE * total
     ]
+
+
+def second_moment(
+    components: Sequence[Component], maps: Mapping[int, Floats], about: Floats, variance: float
+) -> Floats:
+    return np.sum([each.second_moment(maps, about, variance) for each in components], axis=0)

@@ -90,7 +90,8 @@ def learn_term(
     size = options.n_basis or _default_size(curve, weights.sum(), fine)
     basis = Basis(int(size), int(options.degree), bool(options.periodic))
     cosines = fine and _is_plain(options) and size >= (options.n_basis and FEWEST_COSINES or 0)
-    modes = cosine_modes(basis) if cosines else orthonormal_modes(basis)
+    # Regions are found among all the B-splines, which the cosines do not span.
+    modes = cosine_modes(basis) if cosines and not options.regions else orthonormal_modes(basis)
 
     integrals = _integrals(curve, basis, values)
     some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
