@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -169,10 +169,7 @@ class Layout:
             name: source.on_grid(rows.curves[name], partial(get_model, name))
             for name, source in self.sources.items()
         }
-        patchy = {
-            k: source.patchy(placed[k][1], len(scalars)) for k, source in self.sources.items()
-        }
-        return replace(self.make_predictors(rows.scalars, scalars, placed), patchy=patchy)
+        return self.make_predictors(rows.scalars, scalars, placed)
 
     def make_predictors(
         self, rows: pd.DataFrame, scalars: Floats, placed: dict[str, Placed]

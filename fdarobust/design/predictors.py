@@ -28,8 +28,6 @@ class Predictors:
         The numeric variables behind the scalar terms, untransformed.
     filled : dict
         What was filled in, for the sources in which anything was.
-    patchy : dict of (n,)
-        Marks new curves that were mostly filled in.
     """
 
     scalars: Floats
@@ -39,7 +37,6 @@ class Predictors:
     offset: Floats
     covariates: dict[str, Floats]
     filled: dict[str, Filling] = field(default_factory=dict)
-    patchy: dict[str, Bools] = field(default_factory=dict)
 
     def of_rows(
         self, rows: Ints, curves: dict[str, Floats], inputs: list[CurveInput]

@@ -1,4 +1,4 @@
-"""Prediction intervals from held-out residuals."""
+"""What held-out predictions say about the error of a new one."""
 
 from __future__ import annotations
 
@@ -6,20 +6,41 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fdarobust._typing import Floats, Ints
+from fdarobust._numerics import quantile, thin
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.families import NegativeBinomial
 from fdarobust.methods import Fit
 from fdarobust.mixed.posterior import Covariance
 
 MOST_SCORES = 2000
+# A score that was set aside is in the errors' own tail if kept ones reach this share of it.
+TAIL_REACH = 1 / 3
+DISPERSIONS = np.geomspace(1e-6, 30, 80)
+# The log of a count's mean is never taken to be less certain than this.
+MOST_LOG_VARIANCE = 4.0
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Sorted scores, with the share of a new row's rank that lies at or under each.
 
-    Scores are sizes of residuals or, around a quantile, ``signed`` residuals. With ``covariance``
-    they are in units of each row's prediction error; it covers the leading ``sizes`` columns of
-    each block, and ``between`` is the variance of a subject's effect.
+    Attributes
+    ----------
+    scores, ranks : (s,)
+        Sizes of residuals or, around a quantile, ``signed`` residuals. With ``covariance`` they are
+        in units of each row's prediction error. Only a Gaussian response has any.
+    covariance : Covariance or None
+        It covers the leading ``sizes`` columns of each block.
+    between : float
+        The variance of a subject's effect.
+    usual_variance : float
+        That of a held-out prediction, for nine rows in ten.
+    dispersion : float
+        The negative binomial's alpha for held-out counts, whatever the family.
+    inflation : float
+        The variance of counts over their family's. The variances here are relative to it.
+    widens_for_gaps : bool
+        False for a file of version 1, whose model of the curves has no calibrated errors.
     """
 
     scores: Floats
@@ -28,6 +49,10 @@ class Calibration:
     covariance: Covariance | None
     sizes: Ints
     between: float
+    usual_variance: float
+    dispersion: float
+    inflation: float
+    widens_for_gaps: bool = True
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """From a prediction to the ends of its interval; infinite if the scores are too few."""
@@ -38,31 +63,73 @@ class Calibration:
         return float(low), float(high)
 
     def variance(self, scalars: Floats, blocks: list[Floats]) -> Floats:
+        """Of the population's linear predictor, over that of a unit error."""
         if self.covariance is None:
             return np.zeros(len(scalars))
         leading = (block[:, :size] for block, size in zip(blocks, self.sizes, strict=True))
-        return self.between + self.covariance.variance(
-            scalars, np.hstack([scalars[:, :0], *leading])
-        )
+        return self.covariance.variance(scalars, np.hstack([scalars[:, :0], *leading]))
+
+
+def count_law(dispersion: float | Floats, variance: Floats) -> NegativeBinomial:
+    """For a count whose log mean has this variance: the law with its relative variance."""
+    alpha = (1 + dispersion) * np.exp(np.minimum(variance, MOST_LOG_VARIANCE)) - 1
+    return NegativeBinomial(alpha)  # type: ignore[arg-type]
 
 
 def calibrate(fit: Fit, signed: bool) -> Calibration:
-    scores, covariance, sizes, between, tuned = fit.problem.y - fit.held_out, None, [], 0.0, 0.0
-    tested = ~np.isnan(scores) & (fit.used > 0)
-    if fit.variance is not None:
+    problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
+    covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
+    if fit.variance is not None or not problem.is_gaussian:
         mixed = fit.mixed
-        scores = scores / np.sqrt(1 + mixed.posterior.held_out()[1][0])
         covariance, between = mixed.posterior.covariance(), mixed.working.ratio
         sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
-        # The residuals are held out from the fit but not from its tuning: two numbers a block.
-        tuned = min(1 + 2 * len(mixed.prior.terms), tested.sum() / 4)
-    scores, counts = scores[tested] if signed else np.abs(scores[tested]), fit.used[tested]
-    scores = scores * np.sqrt(1 + 2 * tuned / max(len(scores), 1))
-    order = np.argsort(scores)
-    ranks = np.cumsum(counts[order]) / counts.sum() * len(scores) / (len(scores) + 1)
-    kept = np.unique(
-        np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
-    )
+        variance = mixed.posterior.held_out()[1][0]
+    scores, ranks, dispersion, inflation = np.zeros(0), np.zeros(0), 0.0, 1.0
+    if problem.is_gaussian:
+        scores, ranks = _ranked_scores(fit, variance, tested, signed)
+    elif problem.family.name != "binomial" and tested.any():
+        inflation = fit.mixed.error_variance
+        dispersion = _dispersion(fit, inflation * variance, tested)
+    usual = float(quantile(variance[tested], 0.9)) if tested.any() else 0.0
     return Calibration(
-        scores[order][kept], ranks[kept], signed, covariance, np.array(sizes, dtype=int), between
+        scores, ranks, signed, covariance, np.array(sizes, dtype=int), between, usual, dispersion,
+        inflation,
+    )  # fmt: skip
+
+
+def _ranked_scores(
+    fit: Fit, variance: Floats, tested: Bools, signed: bool
+) -> tuple[Floats, Floats]:
+    scores = (fit.problem.y - fit.held_out) / np.sqrt(1 + variance)
+    counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
+    scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
+    if fit.variance is not None:
+        # The residuals are held out from the fit but not from its tuning: two numbers a block.
+        tuned = min(1 + 2 * len(fit.mixed.prior.terms), len(scores) / 4)
+        scores = scores * np.sqrt(1 + 2 * tuned / max(len(scores), 1))
+    order, size = np.argsort(scores), tested.sum()
+    ranks = np.cumsum(counts[order]) / counts.sum() * size / (size + 1)
+    kept = np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
+    return scores[order][kept], ranks[kept]
+
+
+def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:
+    """How far each row that was set aside continues the tail of those kept, from 0 to 1.
+
+    New rows will have that tail too. Faults stand apart from it, or outnumber it.
+    """
+    usual = fit.flags.strangeness(np.flatnonzero(fit.coefficients.kept).tolist()) == 0
+    aside = (fit.used == 0) & (fit.problem.weights > 0) & usual & ~np.isnan(sizes)
+    kept, others = (
+        rows.sum() - np.sort(sizes[rows]).searchsorted(TAIL_REACH * sizes)
+        for rows in (tested, aside)
     )
+    return aside * np.minimum(kept / np.maximum(others, 1), 1)
+
+
+def _dispersion(fit: Fit, variance: Floats, tested: Bools) -> float:
+    """Counts that vary more than their family allows get intervals that are wider to match."""
+    rows = np.flatnonzero(tested)[thin(int(tested.sum()), MOST_SCORES)]
+    laws = count_law(DISPERSIONS[:, None], variance[rows])
+    fits = laws.log_density(fit.problem.y[rows], fit.held_out[rows]) @ fit.used[rows]
+    return float(DISPERSIONS[fits.argmax()])

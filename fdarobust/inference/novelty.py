@@ -1,37 +1,99 @@
-"""Recognising new curves that are far from those that a model was fitted on."""
+"""Recognising new rows that are unlike those that a model was fitted on."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._typing import Bools, Floats
+from fdarobust._numerics import median, quantile, robust_sd, thin
+from fdarobust._typing import Floats
 from fdarobust.methods import Fit
-from fdarobust.robust.screen import Screen
+from fdarobust.robust.rows import EVEN_ODDS_AT
+from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen
 
-LEAST_LIMIT = 8.0
-MARGIN = 2.0
+# A limit is so many times the typical held-out distance, or the one that this share stays under.
+TIMES_TYPICAL = 2.5
+SHARE_WITHIN = 0.97
+# Some sound rows in any large batch lie just over the limit, so a warning takes this much.
+FAR = 5.0
+# A covariate may lie this many times as far from its median as any that was kept.
+COVARIATE_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
 class Fence:
+    """How badly the sound rows' curves can make up a new one, and how badly is too much.
+
+    A group of unusual curves makes up its own kind, so its new members pass. The distance is the
+    length of ``(screen.whitened(curve) - centre) @ root``, and at least ``least``. A file of
+    version 1 has no ``root``; its distance is the screen's own. No sound training row has an
+    outlyingness over ``far``.
+    """
+
     screen: Screen
     limit: float
+    far: float
+    centre: Floats
+    root: Floats | None
+    least: float
 
-    def beyond(self, curves: Floats) -> Bools:
-        return self.screen.outlyingness(curves) > self.limit
+    def outlyingness(self, curves: Floats) -> Floats:
+        """On the scale where the limit is `FLAG_ABOVE`."""
+        if self.root is None:
+            return FLAG_ABOVE / self.limit * self.screen.outlyingness(curves)
+        parts = np.array_split(curves, 1 + curves.size // 2**18)
+        distances = [self.distances(_whitened(self.screen, part)) for part in parts]
+        return FLAG_ABOVE / self.limit * np.concatenate(distances)
+
+    def distances(self, white: Floats) -> Floats:
+        assert self.root is not None
+        scores = (white - self.centre) @ self.root
+        return np.sqrt(self.least**2 + np.vecdot(scores, scores))
 
 
 def build_fences(fit: Fit) -> dict[str, Fence]:
-    """By a term's name, one fence for each set of curves in use, well outside the rows kept."""
-    flags, believed = fit.flags, fit.weights > 0
-    # A screen learnt on few curves finds new ones more outlying than its own.
-    least, kept = LEAST_LIMIT * (1 + 20 / believed.size), np.flatnonzero(fit.coefficients.kept)
-    sources, first = np.unique(flags.source_of[kept], return_index=True)
-    return {
-        fit.terms[j].curve.name: Fence(
-            flags.screens[k], max(least, MARGIN * flags.outlyingness[believed, k].max())
-        )
-        for k, j in zip(sources, kept[first], strict=True)
-    }
+    """By a term's name, one fence for each set of curves in use."""
+    flags, problem, kept = fit.flags, fit.problem, np.flatnonzero(fit.coefficients.kept)
+    rows = np.flatnonzero(fit.sound | problem.protected)
+    rows = rows[thin(len(rows), MOST_ROWS)]
+    fences = {}
+    for k, first in zip(*np.unique(flags.source_of[kept], return_index=True), strict=True):
+        screen = flags.screens[k]
+        white = _whitened(screen, problem.curves[k][problem.rows[rows]])
+        fence, held_out = _learn(screen, white)
+        # A fault that did the fit no harm must not vouch for others like it.
+        lone = held_out > EVEN_ODDS_AT * median(held_out)
+        lone &= (flags.outlyingness[rows, k] > FLAG_ABOVE) & ~problem.protected[rows]
+        fence = _learn(screen, white[~lone])[0] if lone.any() else fence
+        worst = FLAG_ABOVE * fence.distances(white).max() / fence.limit
+        fences[fit.terms[kept[first]].curve.name] = replace(fence, far=max(FAR, 1.01 * worst))
+    return fences
+
+
+def _learn(screen: Screen, white: Floats) -> tuple[Fence, Floats]:
+    """The fence of these rows, and each one's distance from the others."""
+    centre, width = white.mean(axis=0), white.shape[1]
+    centred = white - centre
+    strength, axes = np.linalg.eigh(centred.T @ centred)
+    root = axes / np.sqrt(np.maximum(strength, 0) + width / 8)
+    fence = Fence(screen, np.inf, FAR, centre, root, len(white) ** -0.5)
+    leverage = fence.distances(white) ** 2
+    held_out = np.sqrt(leverage / np.maximum(1 - leverage, 1e-9))
+    limit = max(TIMES_TYPICAL * median(held_out), quantile(held_out, SHARE_WITHIN))
+    return replace(fence, limit=float(limit)), held_out
+
+
+def _whitened(screen: Screen, curves: Floats) -> Floats:
+    return screen.whitened(screen.standardise(curves))
+
+
+def covariate_ranges(fit: Fit) -> Floats:
+    """A row per numeric covariate: its median, and how far from that a new value may lie."""
+    values, weights = fit.problem.covariates[fit.used > 0], fit.used[fit.used > 0]
+    ranges = np.empty((values.shape[1], 2))
+    for column, found in zip(values.T, ranges, strict=True):
+        deviations = np.abs(column - (centre := median(column, weights)))
+        usual = 2 * FLAG_ABOVE * robust_sd(deviations, weights)
+        found[:] = centre, max(usual, COVARIATE_MARGIN * deviations.max()) or 1.0
+    return ranges

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.fitting.options import FitOptions
 from fdarobust.fitting.problem import Coefficients
 from fdarobust.lasso.criteria import CrossValidation
@@ -97,6 +97,11 @@ class DefaultFit(Fit):
     @property
     def weights(self) -> Floats:
         return self.mixed.working.weights * (self.problem.weights > 0)
+
+    @property
+    def sound(self) -> Bools:
+        kept = self.weights > 0
+        return sound if (sound := kept & self.found.judgement.sound).any() else kept
 
     @property
     def linear(self) -> Floats:

@@ -20,6 +20,9 @@ from fdarobust.robust.nonlinear import Bent
 from fdarobust.robust.selection import Choice
 from fdarobust.terms.linear import LinearTerm
 
+# Robust standard deviations beyond which a method without a model of the rows doubts one.
+GROSS_MISS = 6.0
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -129,6 +132,12 @@ class Fit(ABC):
     def subject_effects(self) -> Floats | None:
         """By ``problem.clusters``, if the fit has a random intercept."""
         return None
+
+    @property
+    def sound(self) -> Bools:
+        """The rows kept that show no sign of a fault. The tail of a quantile is no such sign."""
+        missed = (np.abs(self.standardised) > GROSS_MISS) & (self.options.quantile is None)
+        return (self.weights > 0) & ~(missed & self.problem.is_gaussian)
 
     @property
     def used(self) -> Floats:

@@ -29,8 +29,7 @@ def fit_quantile(setup: Setup) -> Fit:
     loss = CheckLoss(options.quantile or 0.5)
     centre = DefaultFit(replace(setup, options=replace(automatic(options), cv=5)))
     flags, kept = centre.flags, centre.coefficients.kept
-    sound = (centre.weights > 0) & centre.found.judgement.sound
-    doubted = ~sound & (flags.strangeness(np.flatnonzero(kept).tolist()) > 0)
+    doubted = ~centre.sound & (flags.strangeness(np.flatnonzero(kept).tolist()) > 0)
     vouched = np.isin(problem.source_of, problem.source_of[kept]) & ~doubted[:, None]
     doubts = flags.terms & ~vouched & ~problem.protected[:, None]
     cleaned, rows = blanked(problem, doubts), _most(problem, ~doubted)

@@ -59,7 +59,7 @@ class Evaluation:
 
     @cached_property
     def variance(self) -> Floats:
-        """Of `linear` around a new subject's own mean, over the variance of a unit error."""
+        """Of `linear`, over the variance of a unit error."""
         calibration, nonlinear = self.fit.calibration, self.fit.nonlinear
         if nonlinear is None:
             return calibration.variance(self.scalars, self.columns)

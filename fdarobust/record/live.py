@@ -16,7 +16,8 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.fitting.problem import Units
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
-from fdarobust.inference.novelty import Fence, build_fences
+from fdarobust.inference.importance import measure_importance
+from fdarobust.inference.novelty import Fence, build_fences, covariate_ranges
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.inference.scalars import ScalarErrors, measure_scalars
 from fdarobust.inference.significance import CurveTests, measure_significance
@@ -75,6 +76,8 @@ class LiveFit:
             total_weight=float(sample.weights.sum()),
             n_subjects=None if sample.subjects is None else int(sample.subjects.max()) + 1,
             n_dropped=int((~sample.kept).sum()),
+            n_ruled_in=int((rulings > 0).sum()),
+            n_ruled_out=int((rulings < 0).sum()),
             n_filled=sample.n_filled,
             units=problem.units,
             coefficients=estimate.coefficients,
@@ -114,14 +117,24 @@ class LiveFit:
                 else np.nan
             )
 
+        def rsquared(weights: Floats) -> float:
+            y = np.where(np.isnan(resid), np.nan, problem.y)
+            return 1 - mean(resid**2, weights) / (
+                mean((y - mean(y, weights)) ** 2, weights) or np.nan
+            )
+
+        everyone = 1.0 * np.bincount(self.place, self.sample.weights)
         return Assessment(
             scale=estimate.scale * unit,
             effects=effects * unit,
             freedom=estimate.freedom,
+            kernel_freedom=0.0 if estimate.bent is None else float(estimate.mixed.freedom[-1]),
+            is_zero_one=np.array_equal(np.unique(self.sample.y), [0, 1]),
             n_set_aside=int((estimate.weights[self.place] == 0).sum()),
             held_out_rmse=unit * mean(resid**2, used) ** 0.5,
-            held_out_rmse_all=unit
-            * mean(resid**2, 1.0 * np.bincount(self.place, self.sample.weights)) ** 0.5,
+            held_out_rmse_all=unit * mean(resid**2, everyone) ** 0.5,
+            held_out_rsquared=rsquared(used),
+            held_out_rsquared_all=rsquared(everyone),
             held_out_mae=unit * mean(np.abs(resid), used),
             held_out_check=unit * mean(resid * (level - (resid < 0)), used),
         )
@@ -133,7 +146,9 @@ class LiveFit:
             return None
         mixed, unit = estimate.mixed, self.outcome.units.y_scale
         variance = mixed.working.ratio * mixed.error_variance * unit**2
-        return Subjects(float(variance), [str(label) for label in labels], effects * unit)
+        shared, names = mixed.working.intercepts, [str(label) for label in labels]
+        assert shared is not None
+        return Subjects(float(variance), names, effects * unit, shared.reliability)
 
     @on_demand
     def nonlinear(self) -> Nonlinear | None:
@@ -198,6 +213,14 @@ class LiveFit:
     @on_demand
     def fences(self) -> dict[str, Fence]:
         return build_fences(self.estimate)
+
+    @on_demand
+    def ranges(self) -> Floats:
+        return covariate_ranges(self.estimate)
+
+    @on_demand
+    def importance(self) -> list[Floats] | None:
+        return measure_importance(self.estimate, self.sample.predictors)
 
     def curve_model(self, name: str) -> CurveModel:
         if name not in self._models:

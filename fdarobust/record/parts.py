@@ -31,6 +31,8 @@ class Outcome:
         How ``lam`` and ``phi`` were chosen: a criterion of the search, "rule" or "the caller".
     shared : (G,)
         The curves that were kept on their joint evidence.
+    n_ruled_in, n_ruled_out : int
+        The rows in ``keep=`` and in ``drop=``.
     dispersion : float or None
         A negative binomial's alpha.
     """
@@ -50,6 +52,8 @@ class Outcome:
     total_weight: float
     n_subjects: int | None
     n_dropped: int
+    n_ruled_in: int
+    n_ruled_out: int
     n_filled: dict[str, int]
     units: Units
     coefficients: Coefficients
@@ -74,26 +78,34 @@ class Optimum:
 class Assessment:
     """Figures about the whole sample, in the units of the response or its linear predictor.
 
-    The held-out errors are over the rows kept, except for ``held_out_rmse_all``.
+    The held-out errors are over the rows kept, except for those that end in ``all``.
     """
 
     scale: float
     effects: Floats
     freedom: Floats
+    kernel_freedom: float
+    is_zero_one: bool
     n_set_aside: int
     held_out_rmse: float
     held_out_rmse_all: float
+    held_out_rsquared: float
+    held_out_rsquared_all: float
     held_out_mae: float
     held_out_check: float
 
 
 @dataclass(frozen=True)
 class Subjects:
-    """The random intercept: its variance, and each subject's effect by its label as text."""
+    """The random intercept: its variance, and each subject's effect by its label as text.
+
+    ``reliability`` is the share of that variance that a subject's own rows removed.
+    """
 
     variance: float
     labels: list[str]
     effects: Floats
+    reliability: Floats
 
 
 @dataclass(frozen=True)
@@ -162,6 +174,8 @@ class SavedFit:
     uncertainty: Uncertainty
     calibration: Calibration
     fences: dict[str, Fence]
+    ranges: Floats
+    importance: list[Floats] | None
     curve_models: dict[str, CurveModel]
 
     def curve_model(self, name: str) -> CurveModel:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fdarobust._resources import one_blas_thread
-from fdarobust.design.arrays import new_variables
+from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning, require_choice
 from fdarobust.fitting.options import require_share
-from fdarobust.record.evaluate import Evaluation
+from fdarobust.record.forecast import Forecast
 from fdarobust.record.live import AnyFit
 
-_FAR = "lie far outside those that the model was fitted on. Check them before you trust the result."
-_PATCHY = "are observed on under half of the domain, so their intervals are too narrow."
+_FAR = "lie far outside those that the model was fitted on."
+_PATCHY = "are observed on under half of the domain."
 
 
 class Prediction:
@@ -28,37 +27,34 @@ class Prediction:
         On the index of the data, with NaN for a row that lacks a predictor.
     """
 
-    def __init__(
-        self, fit: AnyFit, data: Any, exog: Any, which: str = "mean", **roles: Any
-    ) -> None:
+    def __init__(self, fit: AnyFit, rows: NewRows, which: str = "mean") -> None:
         require_choice("which", which, ("mean", "linear"))
-        self._fit = fit
+        self._rows, self._which = rows, which
+        self._forecast = Forecast(fit, rows.predictors, rows.subjects)
+        values = np.full(len(rows.index), np.nan)
         with one_blas_thread():
-            variables = new_variables(fit.layout, data, exog)
-            new = fit.layout.read(variables, fit.curve_model, **roles)
-            index, self._complete, self._predictors = new.index, new.complete, new.predictors
-            values = np.full(len(index), np.nan)
-            self._values = Evaluation(fit, self._predictors)
-            values[self._complete] = getattr(self._values, which)
-            far = {
-                curve.source: fit.fences[curve.name].beyond(curves)
-                for curve, curves in zip(fit.layout.inputs, self._predictors.treated, strict=True)
-                if curve.name in fit.fences
-            }
-        self.predicted = pd.Series(values, index=index, name="predicted")
-        patchy = {name: self._predictors.patchy[name] for name in far}
-        for cause, marks in ((_FAR, far), (_PATCHY, patchy)):
+            values[rows.complete] = getattr(self._forecast, which)
+        self.predicted = pd.Series(values, index=rows.index, name="predicted")
+
+    def _warn_of_far_rows(self) -> None:
+        forecast = self._forecast
+        with one_blas_thread():
+            far = forecast.far
+        for cause, marks in ((_FAR, far), (_PATCHY, forecast.patchy)):
             for name, marked in marks.items():
-                if len(rows := index[self._complete][marked]):
-                    message = f"{len(rows)} of the new curves of {name!r} {cause}"
+                if marked.any():
+                    rows = self._rows.index[self._rows.complete][marked]
+                    kind = "curves" if name in forecast.fit.layout.sources else "values"
                     warnings.warn(
-                        f"{message} The first are in rows {rows[:5].tolist()}.",
+                        f"{len(rows)} of the new {kind} of {name!r} {cause} The first are in rows "
+                        f"{rows[:5].tolist()}; get_prediction(data).summary_frame() marks every "
+                        "row that is not to be trusted.",
                         ExtrapolationWarning,
-                        stacklevel=3,
+                        stacklevel=4,
                     )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Predictions with conformal intervals for a new response.
+        """Predictions with their intervals, and whether to trust them.
 
         Parameters
         ----------
@@ -69,20 +65,30 @@ class Prediction:
         Returns
         -------
         DataFrame
-            ``predicted``, ``obs_ci_lower`` and ``obs_ci_upper``.
+            ``predicted``; ``obs_ci_lower`` and ``obs_ci_upper``, for a new response; for a
+            binomial response or counts ``mean_ci_lower`` and ``mean_ci_upper``, for its mean, which
+            are the only interval with ``which="linear"``; ``outlyingness``, which is about 1 for
+            a typical row; ``trusted``, which is False from an outlyingness of 3 or where gaps hide
+            too much; and the ``reason`` for that.
         """
         require_share("alpha", alpha)
-        calibration = self._fit.calibration
-        low, high = calibration.offsets(alpha)
-        if np.isinf(high - low):
+        fit = self._forecast.fit
+        with one_blas_thread():
+            table = self._forecast.table(alpha, self._which)
+        if fit.layout.family == "gaussian" and np.isinf(fit.calibration.offsets(alpha)).any():
             warnings.warn(
-                f"{len(calibration.scores)} held-out residuals are too few to bound an interval at "
-                f"alpha={alpha:g}, so it is infinite. Raise alpha, or add rows.",
+                f"{len(fit.calibration.scores)} held-out residuals are too few to bound an "
+                f"interval at alpha={alpha:g}, so it is infinite. Raise alpha, or add rows.",
                 SmallSampleWarning,
                 stacklevel=2,
             )
-        unit = np.full(len(self.predicted), np.nan)
-        unit[self._complete] = self._fit.outcome.units.y_scale * np.sqrt(1 + self._values.variance)
-        values = self.predicted.to_numpy()
-        ends = {"obs_ci_lower": values + low * unit, "obs_ci_upper": values + high * unit}
-        return pd.DataFrame({"predicted": values, **ends}, index=self.predicted.index)
+        return on_all_rows(table, self._rows.index, np.flatnonzero(self._rows.complete))
+
+
+def on_all_rows(
+    table: pd.DataFrame, index: pd.Index, places: np.ndarray, reason: str = "a value is missing"
+) -> pd.DataFrame:
+    """A forecast's table at these ``places`` of an index. The other rows are not trusted."""
+    table = table.set_axis(places).reindex(range(len(index)))
+    table = table.assign(trusted=table["trusted"].eq(True), reason=table["reason"].fillna(reason))
+    return table.set_axis(index)

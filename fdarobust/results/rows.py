@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from fdarobust._resources import one_blas_thread
+from fdarobust.design.arrays import new_variables
+from fdarobust.design.predictors import NewRows
+from fdarobust.exceptions import OptionError
 from fdarobust.record.evaluate import Evaluation
 from fdarobust.results import reports
 from fdarobust.results.base import ResultsBase
@@ -19,13 +23,13 @@ if TYPE_CHECKING:
 class RowResults(ResultsBase):
     @property
     def fittedvalues(self) -> pd.Series:
-        """The model's value for each row that entered the fit."""
+        """The mean response of each row that entered the fit, at the population level."""
         sample = self._live.sample
         return pd.Series(Evaluation(self._fit, sample.predictors).mean, index=sample.index)
 
     @property
     def resid(self) -> pd.Series:
-        """The response less `fittedvalues`."""
+        """The response less `fittedvalues`; a binomial one counts as 1 for the event."""
         return self._live.sample.y - self.fittedvalues
 
     @property
@@ -60,15 +64,23 @@ class RowResults(ResultsBase):
         which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
+        subjects: Any = False,
     ) -> pd.Series:
         """Predict the response.
 
         Parameters
         ----------
         data : DataFrame, mapping or curve variable, optional
-            The predictors, in any form that the model takes. Without it, the fitted values.
+            The predictors, in any form that the model takes. Without it, the rows of the fit.
         exog : array_like or DataFrame, optional
             The covariates of a model that was built without a formula.
+        which : {"mean", "linear"}, default "mean"
+            The response's mean, such as the event's probability, or the linear predictor.
+        offset, exposure : array_like or str, optional
+            For a model that has them: values, or a column's name. By default the fitted column.
+        subjects : bool, array_like or str, default False
+            Add the effect of each row's subject. True finds the labels in the fitted column; or
+            give them, or their column's name. A subject that the fit has not seen has no effect.
 
         Returns
         -------
@@ -78,26 +90,59 @@ class RowResults(ResultsBase):
         Warns
         -----
         ExtrapolationWarning
-            If a curve lies far outside those that the model was fitted on.
+            If a curve or covariate lies far outside those that the model was fitted on.
         """
-        if data is None and exog is None:
-            return self.fittedvalues
-        return Prediction(self._fit, data, exog, which, offset=offset, exposure=exposure).predicted
+        roles = {"offset": offset, "exposure": exposure, "subjects": subjects}
+        return self._prediction(data, exog, which, roles).predicted
 
-    def get_prediction(self, data: Any, exog: Any = None) -> Prediction:
-        """Predict, with intervals to hand.
+    def get_prediction(
+        self,
+        data: Any = None,
+        exog: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        subjects: Any = False,
+    ) -> Prediction:
+        """Predict, with intervals and a verdict on each row to hand.
 
         Parameters
         ----------
-        data, exog
+        data, exog, which, offset, exposure, subjects
             As for `predict`.
 
         Returns
         -------
         Prediction
-            Its ``summary_frame(alpha)`` gives the intervals.
+            Its ``summary_frame(alpha)`` gives the intervals, and says which rows to trust.
         """
-        return Prediction(self._fit, data, exog)
+        roles = {"offset": offset, "exposure": exposure, "subjects": subjects}
+        return self._prediction(data, exog, which, roles)
+
+    def _prediction(self, data: Any, exog: Any, which: str, roles: dict[str, Any]) -> Prediction:
+        if data is None and exog is None:
+            return Prediction(self._fit, self._own_rows(**roles), which)
+        prediction = Prediction(self._fit, self._new_rows(data, exog, **roles), which)
+        prediction._warn_of_far_rows()
+        return prediction
+
+    @one_blas_thread()
+    def _new_rows(self, data: Any, exog: Any, **roles: Any) -> NewRows:
+        layout = self._fit.layout
+        return layout.read(new_variables(layout, data, exog), self._fit.curve_model, **roles)
+
+    def _own_rows(self, offset: Any, exposure: Any, subjects: Any) -> NewRows:
+        sample, labels = self._live.sample, None
+        if offset is not None or exposure is not None or not isinstance(subjects, bool | None):
+            raise OptionError(
+                "offset=, exposure= and subjects' labels are for new rows. Pass data."
+            )
+        if subjects:
+            if sample.subject_labels is None or sample.subjects is None:
+                raise OptionError("The model was fitted without subjects=. Leave it out.")
+            labels = sample.subject_labels[sample.subjects]
+        return NewRows(sample.index, np.ones(len(sample.y), bool), sample.predictors, None, labels)
 
     def plot_outliers(self) -> Figure:
         """Plot up to five predictors' curves with the flagged ones marked, and the residuals.

@@ -38,11 +38,11 @@ class Screen:
     def outlyingness(self, curves: Floats) -> Floats:
         """How many robust standard deviations each curve lies beyond a typical one."""
         parts = np.array_split(curves, 1 + curves.size // 2**18)
-        return np.concatenate([self._outlyingness(self._standardise(part)) for part in parts])
+        return np.concatenate([self._outlyingness(self.standardise(part)) for part in parts])
 
     def worst_stretch(self, curves: Floats) -> tuple[Ints, Ints]:
         """The first and last grid point of the stretch that makes each curve unusual."""
-        standard = self._standardise(curves)
+        standard = self.standardise(curves)
         scores = (standard - self.mean) @ self.axes
         usual = self.mean + np.clip(scores, -2 * self.sds, 2 * self.sds) @ self.axes.T
         excess = np.abs(standard - usual)
@@ -53,7 +53,7 @@ class Screen:
         edges = _bin_edges(curves.shape[1])
         return edges[first], edges[beyond] - 1
 
-    def _standardise(self, curves: Floats) -> Floats:
+    def standardise(self, curves: Floats) -> Floats:
         return np.clip((_binned(curves) - self.centre) / self.unit, -1e50, 1e50)
 
     def whitened(self, standard: Floats) -> Floats:
@@ -91,7 +91,7 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
     unit[unit == 0] = unit.max() or 1.0
     nothing = np.zeros(0)
     screen = Screen(centre, unit, nothing, nothing, nothing, nothing, nothing)
-    standard = screen._standardise(binned)
+    standard = screen.standardise(binned)
 
     outlyingness = np.einsum("ij,ij->i", standard, standard)
     for _ in range(CONCENTRATION_STEPS):
@@ -107,7 +107,7 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
     outlyingness, leverage = np.empty((2, len(rows)))
     for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // (2 * MOST_ROWS)):
         if len(some) < len(rows):
-            white = screen.whitened(standard := screen._standardise(curves[rows[part]]))
+            white = screen.whitened(standard := screen.standardise(curves[rows[part]]))
         outlyingness[part] = screen._outlyingness(standard)
         leverage[part] = np.vecdot(white @ precision, white)
     isolation = np.sqrt(np.abs(leverage) / np.maximum(1 - fitted * leverage, 1e-9))

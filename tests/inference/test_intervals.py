@@ -10,7 +10,7 @@ ROUGH = {"curves": "rough", "noise": 1.0}
 
 
 def holds(frame, values):
-    return (frame.iloc[:, -2].to_numpy() <= values) & (values <= frame.iloc[:, -1].to_numpy())
+    return (frame.iloc[:, 1].to_numpy() <= values) & (values <= frame.iloc[:, 2].to_numpy())
 
 
 @pytest.mark.parametrize(

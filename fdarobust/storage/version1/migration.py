@@ -40,17 +40,21 @@ def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
         "outcome": _outcome(outcome),
         "optimum": {name: outcome[name] for name in OPTIMUM},
         "search": _search(outcome["search"]),
-        **dict.fromkeys(("subjects", "nonlinear", "sensitivity", "linearity")),
-        "assessment": _without(old["assessment"], "n_blanked") | {"held_out_rmse_all": np.nan},
+        **dict.fromkeys(("subjects", "nonlinear", "sensitivity", "linearity", "importance")),
+        "assessment": _without(old["assessment"], "n_blanked")
+        | dict.fromkeys(("held_out_rmse_all", "held_out_rsquared", "held_out_rsquared_all"), np.nan)
+        | {"kernel_freedom": 0.0, "is_zero_one": False},
         **_inference(old),
         "calibration": old["calibration"]
-        | {"sizes": np.array([len(coef) * coef.any() for coef in blocks]), "between": 0.0},
+        | {"sizes": np.array([len(coef) * coef.any() for coef in blocks]), "between": 0.0}
+        | {"usual_variance": 0.0, "dispersion": 0.0, "inflation": 1.0, "widens_for_gaps": False},
+        "ranges": np.zeros((0, 2)),
         "fences": {
             next(
                 t["name"]
                 for t, c in zip(terms, blocks, strict=True)
                 if t["source"] == source and c.any()
-            ): fence
+            ): fence | {"far": 3.0, "centre": np.zeros(0), "root": None, "least": 0.0}
             for source, fence in old["fences"].items()
         },
     }
@@ -129,6 +133,8 @@ def _outcome(old: Record) -> Record:
         "criterion": "the caller" if old["search"] is None else old["criterion"],
         "asked_nonlinear": False,
         "dispersion": None,
+        "n_ruled_in": 0,
+        "n_ruled_out": 0,
         "shared": np.zeros(len(old["nearness"]), dtype=bool),
     }
 

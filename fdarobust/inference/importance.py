@@ -1,0 +1,48 @@
+"""Where a curve carries the information that a fit uses.
+
+Beta is erratic along directions in which the curves hardly vary, and those do not matter to a
+prediction. Times the square root of the curves' covariance it is the effect of uncorrelated
+variables that resemble the grid's points as closely as any can, and their squares add up to the
+variance of the curve's part of the fit. A nonlinear fit has such a beta in each row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fdarobust._numerics import thin
+from fdarobust._typing import Floats
+from fdarobust.design.predictors import Predictors
+from fdarobust.methods import Fit
+
+MOST_ROWS = 1000
+
+
+def measure_importance(fit: Fit, predictors: Predictors) -> list[Floats]:
+    """For each term, on its grid, with a mean of 1 over the domain; zeros if it was dropped."""
+    problem, rows = fit.problem, np.flatnonzero(fit.sound)
+    rows = rows[thin(len(rows), MOST_ROWS)]
+    share, own = problem.weights[rows] / problem.weights[rows].sum(), problem.rows[rows]
+    root, bends = np.sqrt(share)[:, None], {}
+    if fit.bent is not None:
+        columns = [each[rows] for each in problem.columns]
+        bends = fit.bent.kernel.gradients(columns, fit.bent.found.fit.coefficients.blocks[-1])
+    found = [np.zeros(len(term.curve.grid)) for term in fit.terms]
+    for j in np.flatnonzero(fit.coefficients.kept).tolist():
+        term, slopes = fit.terms[j], fit.coefficients.blocks[j][None]
+        if j in bends:
+            slopes = slopes + np.pad(bends[j], [(0, 0), (0, slopes.size - bends[j].shape[1])])
+            slopes = slopes * root
+        parts = term.columns(predictors.treated[j][own], None) @ slopes.T
+        # A band is to show where it lies, not on the flanks to which a derivative moves it.
+        curve = replace(term.curve, options=replace(term.curve.options, smooth=None, deriv=0))
+        values = curve.treat(predictors.curves[curve.source][own])
+        values = (values - share @ values) * root * np.sqrt(curve.weights)
+        scores, sizes, axes = np.linalg.svd(values, full_matrices=False)
+        seen = sizes > 1e-10 * sizes[0]
+        effects = axes[seen].T @ (scores[:, seen].T @ ((parts - share @ parts) * root))
+        squares = np.vecdot(effects, effects)
+        found[j] = squares / (squares.sum() or 1.0) * curve.weights.sum() / curve.weights
+    return found

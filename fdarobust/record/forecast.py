@@ -1,0 +1,173 @@
+"""A fit's predictions for new rows, with their intervals and whether to trust them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from fdarobust._typing import Bools, Floats
+from fdarobust.design.predictors import Predictors
+from fdarobust.design.redraw import filling_variance
+from fdarobust.exceptions import NotAvailableError
+from fdarobust.families import Family
+from fdarobust.inference.conformal import count_law
+from fdarobust.inference.novelty import FAR
+from fdarobust.record.evaluate import Evaluation
+from fdarobust.record.live import AnyFit
+from fdarobust.record.parts import family_of
+from fdarobust.robust.screen import FLAG_ABOVE
+
+# A row is not trusted if its error's variance is this many times a usual one: twice the width.
+MOST_VARIANCE = 4.0
+LARGEST_COUNT = 1e12
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """``subjects`` has each row's label, if known subjects are to get their own effects."""
+
+    fit: AnyFit
+    predictors: Predictors
+    subjects: pd.Index | None = None
+
+    @cached_property
+    def _values(self) -> Evaluation:
+        return Evaluation(self.fit, self.predictors)
+
+    @cached_property
+    def _family(self) -> Family:
+        return family_of(self.fit.layout, self.fit.outcome)
+
+    @cached_property
+    def _known(self) -> Floats:
+        """Each row's subject's effect and its reliability; zeros at the population level."""
+        if self.subjects is None:
+            return np.zeros((2, len(self.predictors.scalars)))
+        if (fitted := self.fit.subjects) is None:
+            raise NotAvailableError(
+                "This fit has no subjects' effects: they need the default method without "
+                "quantile=, and subjects with several rows. Leave out subjects=."
+            )
+        places = {_spelling(label): k for k, label in enumerate(fitted.labels)}
+        rows = [places.get(_spelling(label), -1) for label in self.subjects]
+        return np.pad([fitted.effects, fitted.reliability], [(0, 0), (0, 1)])[:, rows]
+
+    @cached_property
+    def linear(self) -> Floats:
+        return self._values.linear + self._known[0]
+
+    @property
+    def mean(self) -> Floats:
+        return self._family.mean(self.linear)
+
+    @cached_property
+    def _gap_variance(self) -> Floats:
+        """What the filling of gaps adds to the variance of `linear`, in its own units."""
+        fit = self.fit
+        if not (self.predictors.filled.keys() & self._sources and fit.calibration.widens_for_gaps):
+            return np.zeros(len(self.linear))
+        return filling_variance(
+            fit.layout, self.predictors, fit.curve_model, lambda rows: Evaluation(fit, rows).linear
+        )
+
+    @cached_property
+    def _sources(self) -> list[str]:
+        """The curve variables on which the prediction depends."""
+        pairs = zip(self.fit.layout.inputs, self.fit.outcome.coefficients.kept, strict=True)
+        return list(dict.fromkeys(curve.source for curve, kept in pairs if kept))
+
+    @property
+    def _subject_variance(self) -> Floats:
+        return self.fit.calibration.between * (1 - self._known[1])
+
+    def observation_interval(self, alpha: float) -> Floats:
+        """The two ends, (2, n), for a new response."""
+        calibration, levels = self.fit.calibration, np.array([[alpha / 2], [1 - alpha / 2]])
+        variance = calibration.inflation * (self._values.variance + self._subject_variance)
+        if self._family.name == "gaussian":
+            unit = self.fit.outcome.units.y_scale * np.sqrt(1 + variance)
+            low, high = calibration.offsets(alpha)
+            middle = (low + high) / 2 if np.isfinite(high - low) else 0.0
+            of_gaps = special.ndtri(levels[1]) * np.sqrt(self._gap_variance)
+            halves = np.hypot(np.array([[middle - low], [high - middle]]) * unit, of_gaps)
+            return self.linear + middle * unit + np.sign(levels - 0.5) * halves
+        if self._family.name == "binomial":
+            return self._family.quantile(levels, self.mean)
+        law = count_law(calibration.dispersion, variance + self._gap_variance)
+        return law.quantile(levels, np.minimum(self.mean, LARGEST_COUNT))
+
+    def linear_interval(self, alpha: float) -> Floats:
+        """The two ends for the linear predictor of a response that is not Gaussian."""
+        variance = self._values.variance + self._subject_variance * (self._known[1] > 0)
+        variance = self.fit.calibration.inflation * variance + self._gap_variance
+        return self.linear + special.ndtri([[alpha / 2], [1 - alpha / 2]]) * np.sqrt(variance)
+
+    @cached_property
+    def distances(self) -> dict[str, Floats]:
+        """For each curve in use and each covariate, an outlyingness whose limit is `FLAG_ABOVE`."""
+        fit, found = self.fit, {}
+        for curve, values in zip(fit.layout.inputs, self.predictors.treated, strict=True):
+            if curve.name in fit.fences:
+                own = fit.fences[curve.name].outlyingness(values)
+                found[curve.source] = np.maximum(own, found.get(curve.source, own))
+        for name, (centre, reach) in zip(fit.layout.covariates, fit.ranges, strict=True):
+            found[name] = FLAG_ABOVE * np.abs(self.predictors.covariates[name] - centre) / reach
+        return found
+
+    @property
+    def far(self) -> dict[str, Bools]:
+        """Of `distances`, the rows that deserve a warning."""
+        limits = dict.fromkeys(self.distances, FAR)
+        for curve in self.fit.layout.inputs:
+            if curve.name in self.fit.fences:
+                limits[curve.source] = self.fit.fences[curve.name].far
+        return {name: each > limits[name] for name, each in self.distances.items()}
+
+    @cached_property
+    def patchy(self) -> dict[str, Bools]:
+        """For each curve in use, the rows in which most of it was filled in."""
+        sources, filled = self.fit.layout.sources, self.predictors.filled
+        return {k: sources[k].patchy(filled.get(k), len(self.linear)) for k in self._sources}
+
+    def trust(self) -> pd.DataFrame:
+        """Each row's ``outlyingness``, ``trusted`` and ``reason``."""
+        calibration = self.fit.calibration
+        usual = 1 + calibration.usual_variance
+        room = MOST_VARIANCE * usual - 1 - calibration.between
+        leverage = FLAG_ABOVE * np.sqrt(self._values.variance / max(room, 1))
+        distances = np.array([np.zeros_like(leverage), *self.distances.values()])
+        names = np.array(["", *(f"{k} is unlike the training rows" for k in self.distances)])
+        unit = self.fit.assessment.scale if self._family.name == "gaussian" else 1.0
+        causes = [
+            (distances.max(axis=0) > FLAG_ABOVE, names[distances.argmax(axis=0)]),
+            *((rows, f"over half of {name} is missing") for name, rows in self.patchy.items()),
+            (self._gap_variance > (MOST_VARIANCE - 1) * usual * unit**2, "gaps hide too much"),
+            (leverage > FLAG_ABOVE, "the model extrapolates"),
+        ]
+        reason = np.select([rows for rows, _ in causes], [why for _, why in causes], "")
+        outlyingness = np.maximum(distances.max(axis=0), leverage)
+        return pd.DataFrame(
+            {"outlyingness": outlyingness, "trusted": reason == "", "reason": reason}
+        )
+
+    def table(self, alpha: float, which: str = "mean") -> pd.DataFrame:
+        """The columns of ``summary_frame``, a row per row."""
+        gaussian, intervals = self._family.name == "gaussian", {}
+        if gaussian or which == "mean":
+            intervals["obs_ci"] = self.observation_interval(alpha)
+        if not gaussian:
+            ends = self.linear_interval(alpha)
+            intervals["mean_ci"] = self._family.mean(ends) if which == "mean" else ends
+        columns = {"predicted": getattr(self, which)}
+        for name, (lower, upper) in intervals.items():
+            columns |= {f"{name}_lower": lower, f"{name}_upper": upper}
+        return pd.concat([pd.DataFrame(columns), self.trust()], axis=1)
+
+
+def _spelling(label: object) -> str:
+    """Whole numbers turn into floats in a column that has a missing value."""
+    return str(label).removesuffix(".0")
