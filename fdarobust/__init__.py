@@ -16,6 +16,7 @@ _HOMES = {
     "FunctionalRegressor": "estimator",
     "Prediction": "results.prediction",
     "Stability": "results.stability",
+    "Validation": "results.validation",
     "compare": "results.compare",
     "curves_from_long": "data.long",
     "f": "terms.options",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from fdarobust.results.prediction import Prediction
     from fdarobust.results.results import FunctionalLinearResults, load
     from fdarobust.results.stability import Stability
+    from fdarobust.results.validation import Validation
     from fdarobust.terms.options import f
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "FunctionalRegressor",
     "Prediction",
     "Stability",
+    "Validation",
     "compare",
     "curves_from_long",
     "datasets",

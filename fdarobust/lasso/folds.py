@@ -74,7 +74,7 @@ def plan_folds(problem: Problem, sample: Sample, place: Ints, options: FitOption
     if isinstance(options.cv, Integral):
         return FoldPlan.random(problem, int(options.cv), options.seed)
     # Split now: a splitter with its own random state would answer differently later.
-    return FoldPlan(_given_folds(options.cv, sample, place))
+    return FoldPlan(given_folds(options.cv, sample, place))
 
 
 def _units(problem: Problem) -> float:
@@ -103,7 +103,7 @@ def random_folds(problem: Problem, count: int, seed: int) -> Folds:
     return Folds(problem.weights - test, test)
 
 
-def _given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
+def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
     """The splits are of the data's rows, dropped ones too; ``place`` maps the sample's onward."""
     positions = np.where(sample.kept, np.cumsum(sample.kept) - 1, -1)
     groups = None if sample.subjects is None else sample.subjects[positions]

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 from scipy import special
 
 from fdarobust._numerics import thin
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.plots.drawing import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
     PINK,
+    SKY,
     VERMILION,
     label_grid,
     legend,
@@ -25,6 +27,7 @@ from fdarobust.plots.drawing import (
     plain,
 )
 from fdarobust.record.live import LiveFit
+from fdarobust.record.parts import family_of
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE
 from fdarobust.terms.holes import leave_blank
@@ -33,49 +36,32 @@ STYLES = {
     "ordinary": (GREY, "."),
     "unusual curve": (BLUE, "s"),
     "unusual covariate": (GREEN, "P"),
+    "unusual response": (SKY, "v"),
     "bad response": (ORANGE, "^"),
     "bad curve": (VERMILION, "X"),
     "bad covariate": (PINK, "D"),
+    "dropped": ("black", "o"),
 }
+BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 3}
 MOST_PANELS = 5
 MOST_LINES = 200
 MOST_POINTS = 5000
+MOST_LABELS = 5
+# More points along a curve than this are finer than the screen.
+MOST_VERTICES = 600
 
 
 def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
     """Curve panels go first to the predictors in the model, then to those with most flags."""
-    estimate, layout = fit.estimate, fit.layout
-    flagged = estimate.flags.terms[fit.place]
-    order = np.lexsort((-flagged.sum(axis=0), ~estimate.coefficients.kept))
-    shown = list({layout.inputs[j].source: flagged[:, j] for j in order}.items())[:MOST_PANELS]
-    used = {layout.inputs[j].source for j in np.flatnonzero(estimate.coefficients.kept)}
+    flags, kept = fit.estimate.flags, fit.estimate.coefficients.kept
+    order = np.lexsort((-flags.terms.sum(axis=0), ~kept))
+    firsts = np.sort(np.unique(flags.source_of[order], return_index=True)[1])
+    shown = order[firsts][:MOST_PANELS]
     figure, (*axes, last) = panels(len(shown) + 1)
-    for panel, (name, marked) in zip(axes, shown, strict=True):
-        source, curves = layout.sources[name], fit.sample.predictors.curves[name]
-        bad = marked & (report["verdict"] == "bad curve").to_numpy() & (name in used)
-        handles = {}
-        for kind, mask in (
-            ("ordinary", ~marked),
-            ("unusual curve", marked & ~bad),
-            ("bad curve", bad),
-        ):
-            if mask.any():
-                rows = np.flatnonzero(mask)[thin(int(mask.sum()), MOST_LINES)]
-                width, alpha = (0.5, 0.4) if kind == "ordinary" else (0.8, 1.0)
-                dashes = "--" if kind == "unusual curve" else "-"
-                lines = panel.plot(
-                    leave_blank(source.grid, source.holes),
-                    leave_blank(curves[rows], source.holes).T,
-                    dashes,
-                    color=STYLES[kind][0],
-                    lw=width,
-                    alpha=alpha,
-                )
-                handles[f"{kind} ({mask.sum()})"] = lines[0]
-        panel.set(title=plain(name), ylabel="Value")
-        label_grid(panel, source)
-        legend(panel, handles, loc="best")
-    _scatter(last, report["outlyingness"].to_numpy(), report["std_resid"].to_numpy(), report)
+    for panel, j in zip(axes, shown, strict=True):
+        _draw_curves(panel, fit, j, (report["verdict"] == "bad curve").to_numpy() & kept[j])
+    far, resid = report["outlyingness"].to_numpy(), report["std_resid"].to_numpy()
+    _scatter(last, far, resid, report)
     last.axvline(FLAG_ABOVE, color=GREY, linestyle=":")
     for limit in (-BULK, BULK):
         last.axhline(limit, color=GREY, linestyle=":")
@@ -84,33 +70,125 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
         _plain_ticks(last.xaxis, FLAG_ABOVE)
         last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     last.set(xlabel="Curve outlyingness (robust sd)", title="Residual against outlyingness")
+    _label_rows(last, far, resid, report)
     return figure
+
+
+def _draw_curves(axes: Axes, fit: LiveFit, j: int, bad: Bools) -> None:
+    """As the term gets them, and the screen judged them."""
+    curve, flags, values = (
+        fit.layout.inputs[j],
+        fit.estimate.flags,
+        fit.sample.predictors.treated[j],
+    )
+    marked, handles = flags.terms[fit.place, j], {}
+    far = flags.outlyingness[fit.place, flags.source_of[j]]
+    for kind, mask, style in (
+        ("ordinary", ~marked, {"lw": 0.5, "alpha": 0.4}),
+        ("unusual curve", marked & ~bad, {"lw": 0.8, "linestyle": "--"}),
+        ("bad curve", marked & bad, {"lw": 0.8}),
+    ):
+        if count := int(mask.sum()):
+            rows = np.flatnonzero(mask)
+            rows = np.union1d(
+                rows[thin(count, MOST_LINES)], rows[np.argsort(-far[rows])[:MOST_LABELS]]
+            )
+            grid, lines = (leave_blank(each, curve.holes) for each in (curve.grid, values[rows]))
+            drawn = LineCollection(list(_outlines(grid, lines)), color=STYLES[kind][0], **style)  # type: ignore[arg-type]
+            handles[f"{kind} ({count})"] = axes.add_collection(drawn)
+    worst = np.lexsort((-far, ~(marked & bad)))[: min(MOST_LABELS, marked.sum())]
+    apart = np.abs(values[worst] - np.median(values[thin(len(values), MOST_LINES)], axis=0))
+    peaks = apart.argmax(axis=1)
+    ranks = np.arange(len(worst), 0.0, -1)
+    label_worst(axes, curve.grid[peaks], values[worst, peaks], ranks, fit.sample.index[worst])
+    treated = curve.options.scatter is not None or curve.options.smooth is not None
+    axes.set(title=plain(curve.source), ylabel="Value after pre-treatment" if treated else "Value")
+    label_grid(axes, fit.layout.sources[curve.source])
+    legend(axes, handles, columnspacing=0.8, handlelength=1.2, **BELOW)
+
+
+def _outlines(grid: Floats, lines: Floats) -> Floats:
+    """Vertices (lines, points, 2). Of a fine grid, each stretch's least and greatest value."""
+    if len(grid) > MOST_VERTICES:
+        starts = np.linspace(0, len(grid), MOST_VERTICES // 2, endpoint=False).astype(int)
+        ends = [pick.reduceat(lines, starts, axis=1) for pick in (np.minimum, np.maximum)]
+        grid, lines = grid[starts].repeat(2), np.stack(ends, axis=2).reshape(len(lines), -1)
+    return np.stack(np.broadcast_arrays(grid, lines), axis=2)
+
+
+def label_worst(
+    axes: Axes, x: Floats, y: Floats, badness: Floats, labels: pd.Index, most: int = MOST_LABELS
+) -> None:
+    """Name the worst of the points whose ``badness`` is positive. Call it once the scales are set.
+
+    Names that would collide are stacked towards the middle of the axes.
+    """
+    rows = np.argsort(-badness, kind="stable")[: min(most, np.count_nonzero(badness > 0))]
+    axes.autoscale_view()
+    places = (axes.transData - axes.transAxes).transform(np.column_stack([x[rows], y[rows]]))
+    taken = np.zeros((0, 2))
+    for row, place in zip(rows, places, strict=True):
+        inward = np.where(place > 0.5, -1, 1)
+        spot = place + inward * [0.04, 0.02]
+        while (np.abs(taken - spot) < [0.1, 0.055]).all(axis=1).any():
+            spot[1] += 0.02 * inward[1]
+        taken = np.vstack([taken, spot])
+        axes.annotate(
+            plain(labels[row])[:20],
+            (x[row], y[row]),
+            tuple(spot),
+            textcoords="axes fraction",
+            ha="left" if inward[0] > 0 else "right",
+            va="center",
+            fontsize="x-small",
+            arrowprops={"arrowstyle": "-", "lw": 0.4, "shrinkA": 0, "shrinkB": 1},
+        )
+
+
+def within_view(values: Floats, ordinary: Floats) -> Floats:
+    """A bad curve's prediction can be far enough out to squash all the others."""
+    margin = np.ptp(ordinary) / 5
+    return values.clip(ordinary.min() - margin, ordinary.max() + margin)
 
 
 def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figure:
     figure, (left, right) = panels(2)
-    resid = report["std_resid"].to_numpy()
-    # A bad curve's fitted value can be far enough out to squash all the others.
-    ordinary = fitted[~report["outlier"].to_numpy()]
-    shown = fitted.clip(
-        ordinary.min() - np.ptp(ordinary) / 5, ordinary.max() + np.ptp(ordinary) / 5
+    resid, kind, used = (
+        report["std_resid"].to_numpy(),
+        "Standardised",
+        ~report["outlier"].to_numpy(),
     )
+    if fit.layout.family != "gaussian":
+        resid, kind = _quantile_resid(fit, fitted), "Quantile"
+    shown = within_view(fitted, fitted[used])
     _scatter(left, shown, resid, report)
     left.axhline(0, color="black", linewidth=0.8)
+    _label_rows(left, shown, resid, report)
     left.set(
         xlabel=plain(f"Fitted {fit.layout.response}")
         + " (far ones at the edge)" * bool((shown != fitted).any()),
+        ylabel=f"{kind} residual",
         title="Residuals against fitted values",
     )
 
-    used = np.sort(resid[~report["outlier"].to_numpy()])
-    normal = special.ndtri((np.arange(len(used)) + 0.5) / len(used))
-    right.plot(normal, used, ".", color=BLUE)
-    right.axline((0, float(np.median(used))), slope=1, color="black", linewidth=0.8)
+    ordered = np.sort(resid[used])
+    normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    right.plot(normal, ordered, ".", color=BLUE)
+    right.axline((0, float(np.median(ordered))), slope=1, color="black", linewidth=0.8)
     right.set(
-        xlabel="Normal quantile", ylabel="Standardised residual", title="Q-Q plot of the rows used"
+        xlabel="Normal quantile", ylabel=f"{kind} residual", title="Q-Q plot of the rows used"
     )
     return figure
+
+
+def _quantile_resid(fit: LiveFit, mean: Floats) -> Floats:
+    """The normal quantile of a random point in each response's step of its distribution."""
+    family, y = family_of(fit.layout, fit.outcome), fit.sample.y
+    if fit.subjects is not None and fit.sample.subjects is not None:
+        mean = family.mean(family.link(mean) + fit.subjects.effects[fit.sample.subjects])
+    low, high = family.cdf(y - 1, mean), family.cdf(y, mean)
+    levels = low + (high - low) * np.random.default_rng(0).random(len(y))
+    return special.ndtri(levels.clip(1e-15, 1 - 1e-15))
 
 
 def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None:
@@ -125,15 +203,15 @@ def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None
         axes.set_yscale("symlog", linthresh=BULK)
         _plain_ticks(axes.yaxis, BULK)
     axes.set_ylabel("Standardised residual")
-    legend(
-        axes,
-        handles,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.2),
-        ncols=3,
-        columnspacing=0.6,
-        handletextpad=0,
-    )
+    legend(axes, handles, columnspacing=0.6, handletextpad=0, **BELOW)
+
+
+def _label_rows(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None:
+    """Rows that were set aside come first, and ordinary ones never."""
+    badness = np.maximum(np.abs(resid) / BULK, report["outlyingness"].to_numpy() / 2 / FLAG_ABOVE)
+    badness += badness.max() * report["outlier"].to_numpy()
+    badness *= (report["verdict"] != "ordinary").to_numpy()
+    label_worst(axes, x, resid, badness, report.index)
 
 
 def _plain_ticks(axis: Axis, linear_within: float) -> None:

@@ -123,7 +123,6 @@ class LiveFit:
                 mean((y - mean(y, weights)) ** 2, weights) or np.nan
             )
 
-        everyone = 1.0 * np.bincount(self.place, self.sample.weights)
         return Assessment(
             scale=estimate.scale * unit,
             effects=effects * unit,
@@ -132,9 +131,9 @@ class LiveFit:
             is_zero_one=np.array_equal(np.unique(self.sample.y), [0, 1]),
             n_set_aside=int((estimate.weights[self.place] == 0).sum()),
             held_out_rmse=unit * mean(resid**2, used) ** 0.5,
-            held_out_rmse_all=unit * mean(resid**2, everyone) ** 0.5,
+            held_out_rmse_all=unit * mean(resid**2, problem.weights) ** 0.5,
             held_out_rsquared=rsquared(used),
-            held_out_rsquared_all=rsquared(everyone),
+            held_out_rsquared_all=rsquared(problem.weights),
             held_out_mae=unit * mean(np.abs(resid), used),
             held_out_check=unit * mean(resid * (level - (resid < 0)), used),
         )

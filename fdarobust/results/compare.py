@@ -9,16 +9,31 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.exceptions import OptionError
+from fdarobust.record.refit import make_splits, sampling_units
 from fdarobust.results.results import FunctionalLinearResults
+from fdarobust.results.validation import Validation, cross_validate
 
 
-def compare(fits: Mapping[str, FunctionalLinearResults]) -> pd.DataFrame:
+def compare(
+    fits: Mapping[str, FunctionalLinearResults],
+    *,
+    validate: bool = False,
+    data: Any = None,
+    cv: Any = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
     """Set fits side by side.
 
     Parameters
     ----------
     fits : mapping
         Results by the name that their column gets.
+    validate : bool, default False
+        Rank the fits by `FunctionalLinearResults.validate`, on the same folds and rows. Giving
+        ``data`` or ``cv`` asks for that too.
+    data, cv, seed, n_jobs
+        As for ``validate``; ``cv`` is 5 by default.
 
     Returns
     -------
@@ -26,6 +41,8 @@ def compare(fits: Mapping[str, FunctionalLinearResults]) -> pd.DataFrame:
         Rows in three sections: ``"fit"``; ``"effect"``, a row per curve, with 0 where it was
         dropped; and ``"coef"``, the scalar coefficients. NaN marks a term that a model lacks.
         The cross-validated errors are optimistic, and leave out the rows that a fit set aside.
+        With ``validate``, a section ``"validation"`` comes first, and its ``rank`` is 1 for the
+        least RMSE.
     """
     if not (
         isinstance(fits, Mapping)
@@ -34,10 +51,49 @@ def compare(fits: Mapping[str, FunctionalLinearResults]) -> pd.DataFrame:
     ):
         raise OptionError("compare takes results by name, such as {'lad': model.fit('lad'), ...}.")
     columns = {name: _column(results) for name, results in fits.items()}
+    if validate or data is not None or cv is not None:
+        for name, figures in _ranked(_validations(fits, data, cv, seed, n_jobs)).items():
+            columns[name] |= {("validation", key): value for key, value in figures.items()}
     keys = dict.fromkeys(key for column in columns.values() for key in column)
-    rows = sorted(keys, key=lambda key: ("fit", "effect", "coef").index(key[0]))
+    rows = sorted(keys, key=lambda key: ("validation", "fit", "effect", "coef").index(key[0]))
     cells = {name: [column.get(row, np.nan) for row in rows] for name, column in columns.items()}
     return pd.DataFrame(cells, index=pd.MultiIndex.from_tuples(rows), dtype=object)
+
+
+def _validations(
+    fits: Mapping[str, FunctionalLinearResults], data: Any, cv: Any, seed: int, n_jobs: int | None
+) -> dict[str, Validation]:
+    if data is not None:
+        return {name: results.validate(data) for name, results in fits.items()}
+    live = {name: results._live for name, results in fits.items()}
+    # The fit with subjects, if one has them, says which rows stay together.
+    first, leader = min(live.items(), key=lambda pair: sampling_units(pair[1].sample).max())
+    for name, fit in live.items():
+        if not fit.sample.index.equals(leader.sample.index):
+            raise OptionError(
+                f"{name!r} and {first!r} were fitted to different rows, so they cannot share "
+                "folds. Fit both to the rows that are complete for both, or pass a test set."
+            )
+    splits = make_splits(leader, 5 if cv is None else cv, seed)
+    return {name: cross_validate(fit, splits, 0.05, n_jobs) for name, fit in live.items()}
+
+
+def _ranked(validations: dict[str, Validation]) -> dict[str, dict[str, float]]:
+    """Each one's figures over the rows that all of them scored."""
+    rows = np.all([each.predicted.notna() for each in validations.values()], axis=0)
+    common = {name: each._of(rows) for name, each in validations.items()}
+    first, leader = next(iter(common.items()))
+    for name, each in common.items():
+        if not np.allclose(each.frame["observed"], leader.frame["observed"], rtol=1e-9, atol=0):
+            raise OptionError(
+                f"{name!r} and {first!r} have different responses, so their errors cannot be "
+                "ranked. Call validate() on each."
+            )
+    ranks = pd.Series({name: each.rmse for name, each in common.items()}).rank(method="min")
+    return {
+        name: {"rank": int(ranks[name]), "rows": each.nobs, **each._figures()}
+        for name, each in common.items()
+    }
 
 
 def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
@@ -46,6 +102,7 @@ def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
         "response": fit.layout.response,
         "method": results.method,
         **({} if fit.outcome.quantile is None else {"quantile": fit.outcome.quantile}),
+        **({} if fit.nonlinear is None else {"nonlinear": True}),
         "rows": results.nobs,
         "rows set aside": fit.assessment.n_set_aside,
         "curves kept": len(results.selected),

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from fdarobust.record.live import AnyFit
 from fdarobust.storage import saving
 
@@ -13,11 +15,12 @@ if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
 from fdarobust.results.effects import EffectResults
+from fdarobust.results.importance import ImportanceResults
 from fdarobust.results.nonlinear import NonlinearResults
 from fdarobust.results.rows import RowResults
 
 
-class FunctionalLinearResults(EffectResults, RowResults, NonlinearResults):
+class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, NonlinearResults):
     """What `FunctionalLinearModel.fit` and `load` return.
 
     Attributes
@@ -74,11 +77,12 @@ class FunctionalLinearResults(EffectResults, RowResults, NonlinearResults):
         Returns
         -------
         statsmodels.iolib.summary.Summary
-            Print it, or call ``as_html`` or ``as_latex``.
+            Print it, or call ``as_html``, ``as_latex`` or ``as_csv``.
         """
         from fdarobust.results.summary import summarise
 
-        return summarise(self._fit, self.params, self.conf_int(alpha), alpha)
+        scalars = pd.concat([self.params, self.bse, self.pvalues, self.conf_int(alpha)], axis=1)
+        return summarise(self._fit, scalars, alpha)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically, without pickle and without the training data.

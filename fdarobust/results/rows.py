@@ -11,10 +11,13 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.design.arrays import new_variables
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import OptionError
+from fdarobust.fitting.options import require_share
 from fdarobust.record.evaluate import Evaluation
-from fdarobust.results import reports
+from fdarobust.record.refit import make_splits
 from fdarobust.results.base import ResultsBase
+from fdarobust.results.outliers import outlier_table
 from fdarobust.results.prediction import Prediction
+from fdarobust.results.validation import Validation, cross_validate, score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,10 +54,12 @@ class RowResults(ResultsBase):
         -------
         DataFrame
             On the data's index: ``verdict``, ``outlier`` (the weight is zero), ``weight``,
-            ``std_resid``, ``curve_flagged``, ``outlyingness``, and for a flagged row its
-            ``predictor`` and the ``start`` and ``end`` of the worst stretch.
+            ``std_resid``, ``curve_flagged``, ``outlyingness``; for a flagged row its ``predictor``
+            and the ``start`` and ``end`` of the worst stretch; and ``ruling``, which is "keep" or
+            "drop" where the caller decided. A binomial response adds ``label_probability``: that
+            of the row's own label, from the other rows.
         """
-        return reports.outlier_table(self._live)
+        return outlier_table(self._live)
 
     def predict(
         self,
@@ -144,8 +149,56 @@ class RowResults(ResultsBase):
             labels = sample.subject_labels[sample.subjects]
         return NewRows(sample.index, np.ones(len(sample.y), bool), sample.predictors, None, labels)
 
+    def validate(
+        self,
+        data: Any = None,
+        cv: Any = 5,
+        *,
+        exog: Any = None,
+        endog: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        alpha: float = 0.05,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> Validation:
+        """Measure the error on rows that had no part in the fit.
+
+        Parameters
+        ----------
+        data : DataFrame, mapping or curve variable, optional
+            A test set, with its response. Without it the whole fit, from the filling of gaps to
+            the choice of rows and curves, is repeated in each fold.
+        cv : int, scikit-learn splitter or list of (train, test) positions, default 5
+            With a number, a subject's rows or copies of a curve stay together, and each fold has
+            its share of the two classes. Rows in ``drop=`` are neither fitted nor scored.
+        exog, offset, exposure
+            For a test set, as for `predict`.
+        endog : array_like or str, optional
+            The test set's response, if ``data`` does not hold it under its fitted name.
+        alpha : float, default 0.05
+            The level of the intervals whose coverage is measured.
+        seed : int, default 0
+            For the folds.
+        n_jobs : int, optional
+            Workers, as in joblib. The result does not depend on it.
+
+        Returns
+        -------
+        Validation
+        """
+        require_share("alpha", alpha)
+        if data is not None or exog is not None:
+            response = True if endog is None else endog
+            rows = self._new_rows(data, exog, response=response, offset=offset, exposure=exposure)
+            with one_blas_thread():
+                return score(self._fit, rows, alpha)
+        if not (endog is None and offset is None and exposure is None):
+            raise OptionError("endog=, offset= and exposure= are for a test set. Pass data.")
+        return cross_validate(self._live, make_splits(self._live, cv, seed), alpha, n_jobs)
+
     def plot_outliers(self) -> Figure:
-        """Plot up to five predictors' curves with the flagged ones marked, and the residuals.
+        """Plot up to five predictors' treated curves, and the residuals, naming the worst rows.
 
         Returns
         -------
@@ -157,6 +210,9 @@ class RowResults(ResultsBase):
 
     def plot_diagnostics(self) -> Figure:
         """Plot residuals against fitted values, and against normal quantiles.
+
+        A binomial response or a count gets randomised quantile residuals, which are normal if the
+        model is right.
 
         Returns
         -------

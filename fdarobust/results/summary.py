@@ -1,187 +1,196 @@
-"""The summary: statsmodels tables, with users' names escaped for each format."""
+"""The summary of a fit: what people report first, and how it was tuned last."""
 
 from __future__ import annotations
 
-import html
-import textwrap
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.summary import Summary
-from statsmodels.iolib.table import SimpleTable
 
 from fdarobust.record.live import AnyFit
 from fdarobust.results.reports import reasons
+from fdarobust.results.tables import Grid, Page, number
 
-WIDTH = 78
 TITLES = {
     "robust": "Robust functional regression",
     "lad": "Functional LAD group lasso",
     "classical": "Functional least-squares group lasso",
     "huber": "Functional Huber group lasso",
 }
-_LATEX = str.maketrans(
-    {mark: "\\" + mark for mark in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "[": "{[}", "*": "{*}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
+# A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
+CLEARLY_BENT = 0.01, 0.85
 
 
-@dataclass(frozen=True)
-class _Grid:
-    rows: list[list[str]]
-    widths: list[int]
-    aligns: str
-    header: list[str] | None = None
-    title: str = ""
-
-    def table(self, escape: Callable[[str], str] | None = None) -> SimpleTable:
-        """Without ``escape`` this is the text form, in which long cells wrap."""
-        rows = [[escape(cell) for cell in row] for row in self.rows] if escape else self._wrapped()
-        header = self.header and (
-            list(map(escape, self.header)) if escape else self._padded(self.header)
-        )
-        aligns = {"data_aligns": self.aligns}
-        text = {"colwidths": self.widths, "colsep": " ", "table_dec_below": "=", "title_align": "c"}
-        return SimpleTable(
-            rows,
-            header,
-            title=self.title,
-            txt_fmt=text | aligns,
-            ltx_fmt={"replacements": {}} | aligns,
-        )
-
-    def _padded(self, row: list[str]) -> list[str]:
-        return [row[0].ljust(self.widths[0]), *map(str.rjust, row[1:], self.widths[1:])]
-
-    def _wrapped(self) -> list[list[str]]:
-        wrapped = (
-            [textwrap.wrap(cell, width) for cell, width in zip(row, self.widths, strict=True)]
-            for row in self.rows
-        )
-        return [list(line) for cells in wrapped for line in zip_longest(*cells, fillvalue="")]
+def summarise(fit: AnyFit, scalars: pd.DataFrame, alpha: float) -> Page:
+    """``scalars`` has the coefficients, their errors, p-values and the ends of their intervals."""
+    title = TITLES[fit.outcome.method]
+    if fit.layout.family != "gaussian":
+        title = title.replace("least-squares", "deviance")
+    grids = [_side_by_side(_data(fit), _quality(fit), title)]
+    if fit.terms:
+        grids.append(_curves(fit))
+    rows = [
+        [str(name), number(coef, 5), number(error), _pvalue(p), number(low), number(high)]
+        for name, coef, error, p, low, high in scalars.itertuples()
+    ]
+    header = ["Scalar term", "Coef", "Std err", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    grids.append(Grid(rows, [26, 11, 10, 6, 10, 10], "lrrrrr", header))
+    grids.append(_side_by_side(*_tuning(fit)))
+    return Page(grids, [*_advice(fit), *_notes(fit)])
 
 
-class FitSummary(Summary):  # type: ignore[misc]
-    def __init__(self, grids: list[_Grid], notes: list[str]) -> None:
-        super().__init__()
-        self._grids, self._notes = grids, notes
-        self.tables = [grid.table() for grid in grids]
-        self.add_extra_txt([textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes])
-
-    def as_html(self) -> str:
-        tables = [grid.table(html.escape).as_html() for grid in self._grids]
-        return "\n".join([*tables, *(f"<p>{html.escape(note)}</p>" for note in self._notes)])
-
-    def as_latex(self) -> str:
-        tables = [grid.table(_latex).as_latex_tabular() for grid in self._grids]
-        return "\n\n".join([*tables, *map(_latex, self._notes)])
+def _pvalue(value: float) -> str:
+    return "n/a" if np.isnan(value) else "<0.001" if value < 1e-3 else f"{value:.3f}"
 
 
-def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+def _side_by_side(left: dict[str, str], right: dict[str, str], title: str = "") -> Grid:
+    sides = ([(f"{name}:", value) for name, value in side.items()] for side in (left, right))
+    rows = [[*a, "", *b] for a, b in zip_longest(*sides, fillvalue=("", ""))]
+    return Grid(rows, [17, 19, 1, 25, 12], "lrllr", title=title)
 
 
-def summarise(fit: AnyFit, params: pd.Series, intervals: pd.DataFrame, alpha: float) -> Summary:
-    outcome, assessment = fit.outcome, fit.assessment
-    curves = [
-        [
-            term.name,
-            "yes" if kept else "no",
-            *([f"{effect:.4g}", f"{edf:.1f}"] if kept else ["", ""]),
-            why,
-        ]
-        for term, kept, effect, edf, why in zip(
+def _data(fit: AnyFit) -> dict[str, str]:
+    layout, outcome = fit.layout, fit.outcome
+    lines = {"Response": layout.response, "Observations": str(outcome.nobs)}
+    if outcome.n_dropped:
+        lines["Rows dropped"] = str(outcome.n_dropped)
+    lines["Rows set aside"] = str(fit.assessment.n_set_aside)
+    for option, count in ("keep=", outcome.n_ruled_in), ("drop=", outcome.n_ruled_out):
+        if count:
+            lines[f"Rows in {option}"] = str(count)
+    if fit.terms:
+        lines["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.terms)}"
+    if layout.family != "gaussian":
+        lines["Family"] = layout.family.replace("_", " ")
+    if layout.response_levels is not None:
+        lines["Event"] = str(layout.response_levels[1])
+    if outcome.quantile is not None:
+        lines["Quantile"] = f"{outcome.quantile:g}"
+    if layout.weight_type is not None:
+        lines["Weights"] = layout.weight_type
+    if layout.weight_type != "relative" and outcome.total_weight != outcome.nobs:
+        lines["Sum of weights"] = f"{outcome.total_weight:g}"
+    if outcome.n_subjects is not None:
+        lines["Subjects"] = str(outcome.n_subjects)
+    return lines
+
+
+def _quality(fit: AnyFit) -> dict[str, str]:
+    outcome, found = fit.outcome, fit.assessment
+    errors = {
+        "R-squared": (found.held_out_rsquared_all, found.held_out_rsquared),
+        "RMSE": (found.held_out_rmse_all, found.held_out_rmse),
+        "MAE": (np.nan, found.held_out_mae),
+    }
+    if fit.layout.family == "binomial":
+        errors["Brier"] = found.held_out_rmse_all**2, found.held_out_rmse**2
+        del errors["RMSE"], errors["MAE"]
+    if outcome.quantile is not None:
+        errors = {"check loss": (np.nan, found.held_out_check)}
+    figures = {}
+    for name, (everyone, kept) in errors.items():
+        if found.n_set_aside > outcome.n_ruled_out:
+            figures |= {f"CV {name}, all rows*": everyone, f"CV {name}, kept rows*": kept}
+        else:
+            figures[f"CV {name}*"] = kept
+    lines = {name: number(value) for name, value in figures.items() if not np.isnan(value)}
+    lines = lines or {"CV error*": "too few rows"}
+    if fit.layout.family == "gaussian":
+        lines["Robust scale"] = number(found.scale)
+    if outcome.dispersion is not None:
+        lines["Dispersion (alpha)"] = number(outcome.dispersion)
+    if fit.subjects is not None:
+        lines["Subject variance"] = number(fit.subjects.variance)
+    if fit.sensitivity is not None:
+        lines["Nonlinear share"] = f"{fit.sensitivity.share:.1%}"
+    return lines
+
+
+def _curves(fit: AnyFit) -> Grid:
+    outcome, found = fit.outcome, fit.assessment
+    rows = [
+        [curve.name, *(["yes", number(effect), f"{edf:.1f}"] if kept else ["no", "", ""]), why]
+        for curve, kept, effect, edf, why in zip(
             fit.layout.inputs,
             outcome.coefficients.kept,
-            assessment.effects,
-            assessment.freedom,
+            found.effects,
+            found.freedom,
             reasons(outcome),
             strict=True,
         )
     ]
-    scalars = [
-        [str(name), *(f"{x:.5g}" for x in (params[name], *intervals.loc[name]))]
-        for name in params.index
-    ]
-    ends = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    grids = [
-        _Grid(_overview(fit), [17, 20, 1, 18, 18], "lrllr", title=TITLES[outcome.method]),
-        _Grid(curves, [23, 4, 11, 6, 30], "lrrrr", ["Curve", "Kept", "Effect", "Edf", "Why"]),
-        _Grid(scalars, [36, 13, 13, 13], "lrrr", ["Scalar term", "Coef", *ends]),
-    ]
-    return FitSummary(grids, _notes(fit))
+    if fit.nonlinear is not None:
+        rows.append(["(nonlinear part)", "yes", "", f"{found.kernel_freedom:.1f}", ""])
+    return Grid(rows, [23, 4, 11, 6, 30], "lrrrr", ["Curve", "Kept", "Effect", "Edf", "Why"])
 
 
-def _overview(fit: AnyFit) -> list[list[str]]:
-    outcome, assessment = fit.outcome, fit.assessment
-    left = {"Response": fit.layout.response, "Method": outcome.method}
-    if outcome.quantile is not None:
-        left["Quantile"] = f"{outcome.quantile:g}"
+def _tuning(fit: AnyFit) -> tuple[dict[str, str], dict[str, str]]:
+    outcome = fit.outcome
+    left, right = {"Method": outcome.method}, {"Converged": "yes" if outcome.converged else "NO"}
     if outcome.huber_threshold is not None:
-        left["Huber threshold"] = f"{outcome.huber_threshold:.4g}"
+        left["Huber threshold"] = number(outcome.huber_threshold)
     if outcome.penalty != "lasso":
         left["Penalty"] = outcome.penalty
-    left["Observations"] = str(outcome.nobs)
-    if outcome.total_weight != outcome.nobs:
-        left["Sum of weights"] = f"{outcome.total_weight:g}"
-    if outcome.n_subjects is not None:
-        left["Subjects"] = str(outcome.n_subjects)
-    left["Rows dropped"] = str(outcome.n_dropped)
-    left["Rows set aside"] = str(assessment.n_set_aside)
-    left["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.layout.inputs)}"
-    left["Robust scale"] = f"{assessment.scale:.4g}"
-
-    errors = {"CV RMSE*": assessment.held_out_rmse, "CV MAE*": assessment.held_out_mae}
-    if assessment.n_set_aside and not np.isnan(assessment.held_out_rmse_all):
-        errors["CV RMSE, all rows"] = assessment.held_out_rmse_all
-    if outcome.quantile is not None:
-        errors = {"CV check loss*": assessment.held_out_check}
-    right = {
-        "lam": f"{outcome.lam:.4g}",
-        "phi": f"{outcome.phi:.4g}",
-        "Chosen by": outcome.criterion,
-        **{
-            name: "too few rows" if np.isnan(error) else f"{error:.4g}"
-            for name, error in errors.items()
-        },
-        "Converged": "yes" if outcome.converged else "NO",
-        "Duality gap": f"{fit.optimum.duality_gap:.1e}",
-    }
-    sides = ([(f"{name}:", value) for name, value in side.items()] for side in (left, right))
-    return [[*a, "", *b] for a, b in zip_longest(*sides, fillvalue=("", ""))]
+    if fit.terms:
+        left |= {"lam": number(outcome.lam), "phi": number(outcome.phi)}
+        right |= {"Chosen by": outcome.criterion, "Duality gap": f"{fit.optimum.duality_gap:.1e}"}
+    return left, right
 
 
-def _notes(fit: AnyFit) -> list[str]:
-    outcome, assessment = fit.outcome, fit.assessment
-    if outcome.method == "robust":
-        error = "* Optimistic: it leaves out rows set aside, and the same rows tuned the fit."
-    elif outcome.criterion != "the caller" or outcome.penalty == "adaptive":
-        error = "* Optimistic: the same rows tuned the fit."
-    else:
-        error = "* Optimistic if lam and phi were chosen on these rows."
-    notes = [
-        error,
-        "Effect is the standard deviation of a curve's part of the fitted values.",
-        "Intervals are conditional on the curves kept.",
-    ]
+def _advice(fit: AnyFit) -> Iterator[str]:
+    outcome = fit.outcome
     if not outcome.converged:
-        notes.append("The fit did not converge. Raise max_iter in control=.")
+        yield (
+            "The fit did not converge. Settle doubtful rows with keep= or drop=, or raise max_iter "
+            "in control=."
+        )
     search = None if outcome.criterion == "rule" else fit.search
     if search is not None and (failed := int((~search.converged).sum())):
-        notes.append(
-            f"{failed} cells of the search had a fit that did not converge: see cv_results."
+        yield f"{failed} cells of the search had a fit that did not converge: see cv_results."
+    if fit.assessment.is_zero_one and fit.layout.family == "gaussian":
+        yield 'The response is 0 or 1: for probabilities, use family="binomial".'
+    if fit.linearity is not None and (fit.linearity < CLEARLY_BENT).all():
+        yield "The effect is clearly not linear: fit(nonlinear=True) should predict better."
+    if (serial := fit.statistics.serial_correlation) is not None:
+        yield (
+            f"Held-out residuals show serial correlation ({serial:.2f}), so noise curves may be "
+            "kept and errors understated. If the rows are in time order, pass blocks of time as "
+            "subjects=."
         )
+
+
+def _notes(fit: AnyFit) -> Iterator[str]:
+    outcome, kept = fit.outcome, fit.outcome.coefficients.kept
+    if fit.sensitivity is not None:
+        shares = fit.sensitivity.shares
+        names = [
+            fit.layout.inputs[j].name + f" ({shares[j]:.0%})" * bool(shares[j] < 1)
+            for j in np.argsort(-shares)[: np.count_nonzero(shares)]
+        ]
+        yield (
+            f"{fit.sensitivity.share:.1%} of the fit's variance is nonlinear, through "
+            f"{', '.join(names)}. Coefficient functions and effects are average sensitivities."
+        )
+    elif outcome.asked_nonlinear:
+        yield "nonlinear=True found no support for a nonlinear part, so the fit is linear."
+    yield "* Optimistic: the same rows tuned the fit. validate() gives an honest figure."
+    if kept.any():
+        yield "Effect is the standard deviation of a curve's part of the fitted values."
+    if outcome.shared.any():
+        yield "Curves with joint evidence are too weak to keep singly, but help together."
+    if fit.terms:
+        yield "Intervals and p-values are conditional on the curves kept."
+    if fit.layout.family != "gaussian":
+        scale = "odds" if fit.layout.family == "binomial" else "mean"
+        yield f"Coefficients and effects are on the scale of the log {scale}."
     if outcome.n_dropped:
-        notes.append(f"{outcome.n_dropped} rows were dropped for a missing value or a zero weight.")
-    if assessment.n_set_aside:
-        notes.append("outlier_report() lists the rows set aside, and why.")
+        yield f"{outcome.n_dropped} rows were dropped for a missing value or a zero weight."
+    if fit.assessment.n_set_aside or outcome.n_ruled_in:
+        ruled = " and those in keep= or drop=" * bool(outcome.n_ruled_in + outcome.n_ruled_out)
+        yield f"outlier_report() lists the rows set aside{ruled}, and why."
     for name, count in outcome.n_filled.items():
         if fit.layout.sources[name].sparse:
-            notes.append(f"All {count} curves of {name} were smoothed from their own points.")
+            yield f"All {count} curves of {name} were smoothed from their own points."
         elif count:
-            notes.append(f"Gaps were filled in {count} curves of {name}.")
-    return notes
+            yield f"Gaps were filled in {count} curves of {name}."

@@ -1,0 +1,103 @@
+"""Repeating a whole fit without some rows, to predict them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._resources import one_blas_thread, parallel_map
+from fdarobust._typing import Ints
+from fdarobust.design.layout import Layout, Sample
+from fdarobust.design.rulings import FEWEST_ROWS
+from fdarobust.design.split import split
+from fdarobust.exceptions import OptionError
+from fdarobust.fitting.options import FitOptions
+from fdarobust.lasso.folds import given_folds
+from fdarobust.methods import estimate
+from fdarobust.record.forecast import Forecast
+from fdarobust.record.live import LiveFit
+
+Split = tuple[Ints, Ints]
+
+
+def sampling_units(sample: Sample) -> Ints:
+    """Codes of the rows that stay together: a subject's, or those with the very same curves."""
+    if sample.subjects is not None:
+        return sample.subjects
+    curves = sample.predictors.curves.values()
+    if not curves:
+        return np.arange(len(sample.y))
+    keys = [hash(tuple(row.tobytes() for row in rows)) for rows in zip(*curves, strict=True)]
+    return pd.factorize(np.array(keys))[0]
+
+
+def make_splits(fit: LiveFit, cv: Any, seed: int) -> list[Split]:
+    """Positions in the sample of each fold's training and test rows."""
+    sample, cv = fit.sample, FitOptions(cv=cv, seed=seed).cv
+    if not isinstance(cv, Integral):
+        folds = given_folds(cv, sample, np.arange(len(sample.y)))
+        if (folds.test > 0).sum(axis=0).max() > 1 or (folds.test * folds.train).any():
+            raise OptionError(
+                "validate() predicts each row once, from other rows, but this cv tests a row twice "
+                "or trains on it. Use folds that do not overlap, such as KFold's."
+            )
+        pairs = zip(folds.train, folds.test, strict=True)
+        return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in pairs]
+    units = sampling_units(sample)
+    if (count := units.max() + 1) < int(cv):
+        kind = "distinct rows" if sample.subjects is None else "subjects"
+        raise OptionError(f"cv={cv} needs {cv} {kind}, and there are {count}. Lower cv.")
+    order = np.random.default_rng(seed).permutation(count)
+    if np.isin(sample.y, (0, 1)).all():
+        events = np.bincount(units, sample.y) / np.bincount(units)
+        order = order[np.argsort(events[order], kind="stable")]
+    fold_of = (np.argsort(order) % int(cv))[units]
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(int(cv))]
+
+
+def predict_held_out(
+    fit: LiveFit, splits: list[Split], alpha: float, n_jobs: int | None
+) -> pd.DataFrame:
+    """A forecast's table on the positions of the test rows, less those in ``drop=``."""
+    options, sample, tasks = fit.estimate.options, fit.sample, []
+    quiet = replace(options, control=replace(options.control, progress=False))
+    for train, test in splits:
+        if not len(test := test[fit.rulings[test] >= 0]):
+            continue
+        y = sample.y[train[fit.rulings[train] >= 0]]
+        if len(y) < FEWEST_ROWS or (fit.layout.family != "gaussian" and not np.ptp(y)):
+            raise OptionError(
+                f"A fold leaves {len(y)} rows with {len(set(y))} different responses to fit, which "
+                "is too few. Raise cv, or add rows."
+            )
+        own = replace(quiet, cv=_inner_folds(fit, train))
+        tasks.append((fit.layout, sample, own, fit.rulings, train, test, alpha))
+    return pd.concat(parallel_map(_fold, tasks, n_jobs, "Validating", options.control.progress))
+
+
+def _inner_folds(fit: LiveFit, train: Ints) -> Any:
+    """The fit's own ``cv``, for these of its rows."""
+    if isinstance(cv := fit.estimate.options.cv, Integral):
+        return cv
+    folds = fit.estimate.plan.folds.take(fit.place[train])
+    pairs = zip(folds.train, folds.test, strict=True)
+    return [(np.flatnonzero(fitted), np.flatnonzero(tested)) for fitted, tested in pairs] or 5
+
+
+def _fold(
+    layout: Layout,
+    sample: Sample,
+    options: FitOptions,
+    rulings: Ints,
+    train: Ints,
+    test: Ints,
+    alpha: float,
+) -> pd.DataFrame:
+    with one_blas_thread():
+        layout, part, held_out = split(layout, sample, train, test)
+        fit = LiveFit(layout, part, estimate(layout, part, options, rulings[train]), rulings[train])
+        return Forecast(fit, held_out).table(alpha).set_axis(test)

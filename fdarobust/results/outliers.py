@@ -1,0 +1,96 @@
+"""The table behind ``outlier_report``."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._numerics import any_in_row
+from fdarobust._typing import Bools, Floats
+from fdarobust.data.labels import show_axis
+from fdarobust.methods import Fit
+from fdarobust.record.live import LiveFit
+from fdarobust.robust.rows import BULK, EVEN_ODDS_AT, RowModel
+
+VERDICTS = (
+    "ordinary",
+    "unusual curve",
+    "unusual covariate",
+    "bad response",
+    "bad curve",
+    "bad covariate",
+    "unusual response",
+    "dropped",
+)
+# A label is doubted if the row's predictors make it less likely than this times its class's share.
+DOUBTED_BELOW = 0.15
+
+
+def outlier_table(fit: LiveFit) -> pd.DataFrame:
+    estimate, layout = fit.estimate, fit.layout
+    flags, problem, weights = estimate.flags, estimate.problem, estimate.weights
+    kept, rulings = estimate.coefficients.kept, np.zeros(len(problem), dtype=int)
+    rulings[fit.place] = fit.rulings
+    # A flagged curve in the model is named before a worse one that was dropped.
+    by_term = np.column_stack([flags.outlyingness[:, flags.source_of], np.full(len(problem), -1e9)])
+    in_model, curve = any_in_row(flags.terms & kept), any_in_row(flags.terms)
+    worst = np.where(in_model[:, None] & ~np.r_[kept, True], -np.inf, by_term).argmax(axis=1)
+    verdict = _verdicts(estimate, rulings < 0)
+
+    names = np.array([*(term.source for term in layout.inputs), ""], dtype=object)[worst]
+    predictor = np.where(curve, names, "")
+    if (on_scalar := np.isin(verdict, ("unusual covariate", "bad covariate"))).any():
+        odd = flags.covariates[on_scalar].argmax(axis=1)
+        predictor[on_scalar] = np.array(layout.covariates)[odd]
+    ends = np.full((2, len(worst)), np.nan, dtype=object)
+    for j in np.unique(worst[curve & ~on_scalar]):
+        rows, k = np.flatnonzero(curve & ~on_scalar & (worst == j)), flags.source_of[j]
+        term, curves = layout.inputs[j], problem.curves[k][problem.rows[rows]]
+        for end, points in zip(ends, flags.screens[k].worst_stretch(curves), strict=True):
+            end[rows] = list(show_axis(term.grid[points], layout.sources[term.source].axis))
+    table = pd.DataFrame(
+        {
+            "verdict": pd.Categorical(verdict, VERDICTS),
+            "outlier": weights == 0,
+            "weight": weights,
+            "std_resid": estimate.standardised,
+            "curve_flagged": curve,
+            "outlyingness": by_term[np.arange(len(worst)), worst] if len(kept) else 0.0,
+            "predictor": predictor,
+            "start": ends[0],
+            "end": ends[1],
+            "ruling": np.array(["", "keep", "drop"])[rulings],
+        }
+    )
+    if layout.family == "binomial":
+        table["label_probability"] = _label_probability(estimate)
+    return table.infer_objects().iloc[fit.place].set_axis(fit.sample.index)
+
+
+def _verdicts(fit: Fit, dropped: Bools) -> np.ndarray:
+    flags, problem, kept = fit.flags, fit.problem, fit.coefficients.kept
+    in_model, covariate = any_in_row(flags.terms & kept), flags.odd_covariate
+    missed = np.abs(fit.standardised) > BULK
+    if problem.family.name == "binomial":
+        missed = _label_probability(fit) < DOUBTED_BELOW * RowModel(problem).marginal
+    # The other methods set nothing aside, and only report the rows that they miss grossly.
+    bad = (fit.weights == 0) if fit.options.method == "robust" else ~fit.sound
+    bad &= ~problem.protected
+    # Predictors that others resemble cannot account for a response that is far from all others.
+    strangeness = flags.strangeness(np.flatnonzero(kept).tolist())
+    wild = missed & ~RowModel(problem).ordinary_response & (strangeness < EVEN_ODDS_AT)
+    cases = {
+        "dropped": dropped,
+        "bad curve": bad & in_model & ~wild,
+        "bad covariate": bad & covariate & ~wild,
+        "bad response": bad,
+        "unusual response": missed & (wild | ~(in_model | covariate)),
+        "unusual curve": in_model | (any_in_row(flags.terms) & ~covariate),
+        "unusual covariate": covariate,
+    }
+    return np.select(list(cases.values()), list(cases), "ordinary")
+
+
+def _label_probability(fit: Fit) -> Floats:
+    linear = np.where(np.isnan(fit.held_out), fit.linear, fit.held_out)
+    return np.exp(fit.problem.family.log_density(fit.problem.y, linear))

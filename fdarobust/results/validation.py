@@ -1,0 +1,203 @@
+"""How well a fit predicts rows that had no part in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fdarobust._typing import Bools, Floats
+from fdarobust.design.predictors import NewRows
+from fdarobust.exceptions import DataError, NotAvailableError
+from fdarobust.record.forecast import Forecast
+from fdarobust.record.live import AnyFit, LiveFit
+from fdarobust.record.refit import Split, predict_held_out
+from fdarobust.results.prediction import on_all_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from statsmodels.iolib.summary import Summary
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation:
+    """From `FunctionalLinearResults.validate`. Its figures are over all rows with a prediction.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        On the data's index: ``observed``, ``weight``, and the columns of
+        `Prediction.summary_frame`. After cross-validation, ``outlier`` marks the rows that the fit
+        to all rows set aside.
+    alpha : float
+        The share of rows that the intervals should miss.
+    title, response : str
+    is_zero_one : bool
+        Whether the response says if an event happened.
+    """
+
+    frame: pd.DataFrame
+    alpha: float
+    title: str
+    response: str
+    is_zero_one: bool
+
+    @property
+    def predicted(self) -> pd.Series:
+        """Each row's prediction; NaN if it was not tested."""
+        return self.frame["predicted"]
+
+    @cached_property
+    def _scored(self) -> pd.DataFrame:
+        return self.frame[self.predicted.notna().to_numpy()]
+
+    def _mean(self, values: pd.Series) -> float:
+        weights = self._scored["weight"].to_numpy()
+        return float(np.average(values.to_numpy(), weights=weights)) if len(weights) else np.nan
+
+    @property
+    def _errors(self) -> pd.Series:
+        return self._scored["predicted"] - self._scored["observed"]
+
+    def _of(self, rows: Bools) -> Validation:
+        return replace(self, frame=self.frame[rows])
+
+    @property
+    def trusted(self) -> Validation:
+        """The same over the rows whose predictions were trusted."""
+        return self._of(self.frame["trusted"].to_numpy())
+
+    @property
+    def nobs(self) -> int:
+        """The rows that were scored."""
+        return len(self._scored)
+
+    @property
+    def rmse(self) -> float:
+        """The root mean squared error."""
+        return float(np.sqrt(self._mean(self._errors**2)))
+
+    @property
+    def mae(self) -> float:
+        """The mean absolute error."""
+        return self._mean(self._errors.abs())
+
+    @property
+    def bias(self) -> float:
+        """The mean of predicted less observed."""
+        return self._mean(self._errors)
+
+    @property
+    def rsquared(self) -> float:
+        """One less the mean squared error over the variance of the observed responses."""
+        observed = self._scored["observed"]
+        if observed.nunique() < 2:
+            return np.nan
+        return 1 - self.rmse**2 / self._mean((observed - self._mean(observed)) ** 2)
+
+    @property
+    def coverage(self) -> float:
+        """The share of responses within their intervals, which should be ``1 - alpha``."""
+        rows = self._scored
+        return self._mean(rows["observed"].between(rows["obs_ci_lower"], rows["obs_ci_upper"]))
+
+    @property
+    def brier(self) -> float:
+        """For a 0/1 response, the mean squared error of the probabilities."""
+        self._require_zero_one("brier")
+        return self.rmse**2
+
+    @property
+    def auc(self) -> float:
+        """For a 0/1 response, the chance that an event is ranked above a non-event."""
+        self._require_zero_one("auc")
+        if self._scored["observed"].nunique() < 2:
+            return np.nan
+        false, true = self._roc()
+        return float(np.trapezoid(true, false))
+
+    def _roc(self) -> tuple[Floats, Floats]:
+        from sklearn.metrics import roc_curve
+
+        rows = self._scored
+        return roc_curve(rows["observed"], rows["predicted"], sample_weight=rows["weight"])[:2]  # type: ignore[no-any-return]
+
+    def _require_zero_one(self, name: str) -> None:
+        if not self.is_zero_one:
+            raise NotAvailableError(f"{name} is for a 0/1 response, and {self.response!r} is not.")
+
+    def _figures(self) -> dict[str, float]:
+        figures = {
+            "RMSE": self.rmse,
+            "MAE": self.mae,
+            "Bias": self.bias,
+            "R-squared": self.rsquared,
+        }
+        if self.is_zero_one:
+            return {"AUC": self.auc, "Brier score": self.brier} | figures
+        return figures | {f"Coverage of {100 * (1 - self.alpha):g}% intervals": self.coverage}
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name} {x:.4g}" for name, x in list(self._figures().items())[:4])
+        return f"<Validation: {self.nobs} rows, {shown}>"
+
+    def summary(self) -> Summary:
+        """The figures over all rows, beside those over the trusted rows and the rows kept.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+        """
+        from fdarobust.results.tables import Grid, Page, number
+
+        parts, notes = {"All rows": self, "Trusted": self.trusted}, []
+        if "outlier" in self.frame and self._scored["outlier"].any():
+            parts["Kept"] = self._of(~self.frame["outlier"].to_numpy())
+            notes.append("Kept leaves out rows that the fit set aside, so it is optimistic.")
+        if left := len(self.frame) - self.nobs:
+            notes.append(f"Rows not scored (incomplete, in drop= or in no fold): {left}.")
+        figures = [each._figures() for each in parts.values()]
+        rows = [["Rows", *(str(each.nobs) for each in parts.values())]]
+        rows += [[name, *(number(each[name]) for each in figures)] for name in figures[0]]
+        widths = [78 - 14 * len(parts), *[13] * len(parts)]
+        grid = Grid(rows, widths, "l" + "r" * len(parts), [self.response, *parts], self.title)
+        return Page([grid], ["Bias is predicted less observed.", *notes])
+
+    def plot(self) -> Figure:
+        """Plot predicted against measured or, for a 0/1 response, calibration and the ROC curve.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from fdarobust.plots.validation import plot_agreement, plot_classes
+
+        if self.is_zero_one and not np.isnan(self.auc):
+            return plot_classes(self._scored, self._roc(), self.auc, self.brier)
+        title = f"{self.title}: RMSE {self.rmse:.3g}, R² {self.rsquared:.3f}"
+        return plot_agreement(self._scored, self.response, title)
+
+
+def cross_validate(
+    fit: LiveFit, splits: list[Split], alpha: float, n_jobs: int | None
+) -> Validation:
+    sample, table = fit.sample, predict_held_out(fit, splits, alpha, n_jobs)
+    frame = on_all_rows(table, sample.index, table.index.to_numpy(), "not tested")
+    frame.insert(0, "observed", sample.y)
+    frame = frame.assign(weight=sample.weights, outlier=fit.estimate.weights[fit.place] == 0)
+    title = f"{len(splits)}-fold cross-validation"
+    return Validation(frame, alpha, title, fit.layout.response, fit.assessment.is_zero_one)
+
+
+def score(fit: AnyFit, rows: NewRows, alpha: float) -> Validation:
+    assert rows.y is not None
+    if not len(rows.y):
+        raise DataError("No row has both the response and every predictor. Give complete rows.")
+    table = Forecast(fit, rows.predictors).table(alpha)
+    table.insert(0, "observed", rows.y)
+    frame = on_all_rows(table, rows.index, np.flatnonzero(rows.complete)).assign(weight=1.0)
+    is_zero_one = fit.assessment.is_zero_one and bool(np.isin(rows.y, (0, 1)).all())
+    return Validation(frame, alpha, "Test set", fit.layout.response, is_zero_one)
