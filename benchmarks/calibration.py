@@ -21,7 +21,7 @@ FAULTS = ("peak", "gain", "shift", "gap")
 def spoil(curves, train, fault, rng):
     """A peak of 10 MADs on a fifth of the grid; five times the distance from the median curve; a
     shift by one point; or a third of the grid missing."""
-    values, size = curves.to_numpy(copy=True), curves.shape[1]
+    values, size = curves.to_numpy(float, copy=True), curves.shape[1]
     width = size // (5 if fault == "peak" else 3)
     since = np.arange(size) - rng.integers(size - width + 1, size=(len(values), 1))
     window = (since >= 0) & (since < width)
