@@ -42,6 +42,16 @@ def robust_sd(deviations: Floats, weights: Floats | None = None) -> float:
     return MEAN_DEVIATION_TO_SD * float(share * median(sizes[nonzero], weights[nonzero]))
 
 
+def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
+    """Sums of squares and their orthonormal axes, largest first, by the smaller Gram matrix."""
+    wide = rows.shape[1] > len(rows)
+    squares, axes = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    squares, axes = np.maximum(squares[::-1], 0), axes[:, ::-1]
+    return squares, rows.T @ axes / np.sqrt(
+        np.maximum(squares, 1e-14 * squares[0]) + 1e-300
+    ) if wide else axes
+
+
 def thin(count: int, most: int) -> Ints:
     """At most ``most`` of ``count`` positions: always the same ones, and without a period."""
     if count <= most:

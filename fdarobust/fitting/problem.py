@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -38,6 +39,11 @@ class Block:
     def frequencies(self) -> Floats:
         """About how many half-waves each column's mode has."""
         return np.sqrt(np.sqrt(self.roughness)) / np.pi
+
+    @cached_property
+    def shapes(self) -> dict[Hashable, Floats]:
+        """The prior variances that have been worked out for this block, by their shape."""
+        return {}
 
     @cached_property
     def energy(self) -> Floats:

@@ -16,12 +16,7 @@ from fdarobust.solver import Batch, CheckLoss, Solution
 from fdarobust.solver.problem import IN_MODEL_ABOVE
 
 TOL = 3e-2
-MOST_STEPS = 8
-# A smaller lam must cut the estimated held-out loss by this share for the walk to go on,
-WORTHWHILE = 0.05
-# unless it added under this many degrees of freedom, and so has tried nothing new.
-NOTHING_NEW = 1.5
-MOST_FREEDOM_PER_ROW = 1 / 3
+SHARE_OF_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,34 +43,18 @@ class Start:
 
 
 def quick_start(problem: Problem, options: FitOptions) -> Start:
-    """The LAD group lasso, or that on the family's deviance, at one ``phi`` and a few ``lam``.
+    """The LAD group lasso, or that on the family's deviance, at one ``lam`` and ``phi``.
 
-    ``lam`` falls from the pull of noise while an estimate of the held-out loss does. A ``lam`` or
-    ``phi`` in the options is obeyed. A negative binomial keeps the problem's ``alpha``.
+    Those in the options are obeyed. A negative binomial keeps the problem's ``alpha``.
     """
     if options.penalty != "lasso":
         options = replace(options, penalty="lasso")
     lasso = GroupLasso(problem, CheckLoss(), options)
     phi = float(phi_grid(lasso, 1)[0] if options.phi is None else np.median(options.phi))
     walk = Walk(lasso, [phi], problem.weights[None])
-    n_rows = int(np.count_nonzero(problem.weights))
-    best, least_loss, its_freedom = None, np.inf, -np.inf
-    for lam in _lams(walk.unit) if options.lam is None else options.lam[::-1]:
-        batch, solution = walk.to(lam, TOL)
-        resid, freedom, fullest = _held_out(batch, solution, n_rows)
-        if best is not None and freedom > MOST_FREEDOM_PER_ROW * n_rows:
-            break
-        losses = batch.loss.value(resid)
-        if best is None:  # wild responses must not hide what the other rows gain
-            cap = 5 * np.median(losses) + 1e-9 if batch.loss.resistant else np.inf
-        loss = float(problem.weights @ np.minimum(losses, cap))
-        in_vain = loss > (1 - WORTHWHILE) * least_loss and freedom > its_freedom + NOTHING_NEW
-        if best is None or loss < least_loss:
-            best, least_loss, its_freedom = (lam, resid, solution), loss, freedom
-        if in_vain or freedom > 0.7 * fullest:
-            break
-    assert best is not None
-    lam, resid, solution = best
+    lam = _lam_by_rule(walk.unit) if options.lam is None else float(np.median(options.lam))
+    resid = _held_out(*(reached := walk.to(lam, TOL)))
+    solution = reached[1]
     nearness = np.ones(len(problem.blocks))
     if lam:
         # At so loose a tolerance the rows' dual can lag behind the groups' own.
@@ -84,19 +63,19 @@ def quick_start(problem: Problem, options: FitOptions) -> Start:
     return Start(*lasso.read(resid), nearness == 1, nearness, float(lam), phi)
 
 
-def _lams(unit: Batch) -> Floats:
-    """With more groups, the largest pull of noise is higher, and a step lets more of them in."""
+def _lam_by_rule(unit: Batch) -> float:
+    """A share of the pull of noise on a group, which rises with the number of groups."""
     if not (count := len(unit.groups)):
-        return np.ones(1)
+        return 1.0
     weights = unit.weights[0]
     scores = unit.loss.linearize(unit.y, np.zeros(1), np.full(1, 1e-3))[0]
     spread = unit.groups.sum(unit.designs[0].squares[unit.n_free :]) / len(weights)
     noise = np.median(np.sqrt(weights @ scores**2 * spread) / unit.lam[0]) or 1.0
-    return 0.25 * (1 + np.log(count)) * noise / (1.5 + 6 / np.sqrt(count)) ** np.arange(MOST_STEPS)
+    return float(SHARE_OF_NOISE * (1 + np.log(count)) ** 1.5 * noise)
 
 
-def _held_out(batch: Batch, solution: Solution, n_rows: int) -> tuple[Floats, float, int]:
-    """Leave-one-out residuals as if all rows had one leverage; the freedom, and its limit.
+def _held_out(batch: Batch, solution: Solution) -> Floats:
+    """Leave-one-out residuals as if all rows had one leverage.
 
     Near the fit the penalty acts as a ridge, and a group's columns are its principal axes.
     """
@@ -106,7 +85,6 @@ def _held_out(batch: Batch, solution: Solution, n_rows: int) -> tuple[Floats, fl
     signal = curvature * weights.mean() * batch.designs[0].squares[batch.n_free :]
     signal *= groups.spread(reach)
     freedom = batch.n_free + np.sum(signal / (1 + signal))
-    leverage = min(freedom / n_rows, 0.5)
+    leverage = min(freedom / np.count_nonzero(weights), 0.5)
     pull = solution.point.dual[0].clip(*batch.loss.box) * (weights > 0)
-    fullest = batch.n_free + len(signal)
-    return resid + pull * (leverage / (1 - leverage) / curvature), freedom, fullest
+    return resid + pull * (leverage / (1 - leverage) / curvature)

@@ -22,6 +22,7 @@ from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.robust import search as robust
 from fdarobust.robust.flags import blanked
 from fdarobust.robust.nonlinear import add_kernel
+from fdarobust.robust.passes import Passes
 from fdarobust.robust.rows import RowModel
 from fdarobust.solver import CheckLoss
 
@@ -37,13 +38,10 @@ class DefaultFit(Fit):
         self._tuned: Penalised | None = None
         start, count = self._start(), len(self.problem.blocks)
         self.eligible = np.flatnonzero(~(start.nearness <= NO_PULL)).tolist()
-        rows, progress = (
-            robust.Search(RowModel(self.problem), self.flags),
-            self.options.control.progress,
-        )
-        self.straight = found = rows.run(start, self.eligible, progress)
+        passes, progress = Passes(RowModel(self.problem), self.flags), self.options.control.progress
+        found = robust.search(passes, start, self.eligible, progress)
         if self.options.nonlinear:
-            self.bent = add_kernel(rows, found, self.terms, self.eligible, progress)
+            self.bent = add_kernel(found, self.terms, self.eligible, progress)
             found = found if self.bent is None else self.bent.found
         else:
             found, self.terms = restrict(rows, found, self.terms)
@@ -62,8 +60,6 @@ class DefaultFit(Fit):
             self._tuned = fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
             options = _fixed(options, self._tuned.fit.lam, self._tuned.fit.phi)
         start = quick_start(problem, options)
-        if options.lam is None:  # solved afresh, so that passing lam back gives the same fit
-            start = quick_start(problem, _fixed(options, start.lam, start.phi))
         self.step = LassoStep(start.lam, start.phi, start.kept, start.nearness, weights)
         if self._tuned is not None and options.penalty != "lasso":
             self.step = step_of(self._tuned)

@@ -20,7 +20,7 @@ from fdarobust.mixed.reml import HOPELESS
 from fdarobust.mixed.working import Working
 
 # Neither score is a true likelihood of the fits, so differences in them are discounted.
-TEMPERATURE = 3.0
+TEMPERATURE = 2.0
 # A row whose held-out variance is larger than this is the only one of its kind.
 ALONE = 1e5
 # With more rows than this the likeliest fit is all that counts, and the others are not scored.

@@ -37,7 +37,11 @@ def with_variance_function(working: Working, found: Average) -> Working:
 def fitted_family(found: Average) -> Family:
     """With the dispersion that is likeliest for the rows kept."""
     family = found.working.problem.family
-    return family.fitted_to(*_held_out(found, found.working.weights)) if family.has_dispersion else family
+    return (
+        family.fitted_to(*_held_out(found, found.working.weights))
+        if family.has_dispersion
+        else family
+    )
 
 
 def _held_out(found: Average, weights: Floats) -> tuple[Floats, Floats, Floats]:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Floats, Ints
 from fdarobust.mixed.regression import Likelihood, Regression
 
 # The prior variance of the strongest direction over its sampling variance: from nothing to
@@ -77,7 +77,9 @@ class Spectrum:
     def coef(self, gain: Floats | None = None) -> Floats:
         """For one row of `gains`, or a weighted sum of them; by default at the prior itself."""
         gain = self.gains(ONE)[0] if gain is None else gain
-        return self.root * (self.axes @ (gain * self.moments))
+        if self._wide is None:
+            return self.root * (self._vectors @ (gain * self.moments))
+        return self.root * (self._vectors @ (gain * self.moments / self.strength**0.5) @ self._wide)
 
     def freedom(self, gain: Floats | None = None) -> Floats:
         """Effective degrees of freedom of each column."""
@@ -135,16 +137,28 @@ class Posterior(Spectrum):
         columns -= self._row_axes @ (taken[:, None] * (self._row_axes.T @ columns))
         return columns
 
+    def _scores(self, adjusted: Floats, rows: slice | Ints) -> Floats:
+        """These rows on the axes."""
+        regression, root = self.regression, np.sqrt(self.strength)
+        if self._wide is None or regression.intercepts or len(regression.chunks) > 1:
+            return adjusted[:, :-1] @ (self.root[:, None] * self.axes)
+        # A wide fit's eigenvectors are already the scores of the rows that have enough weight.
+        precision, scores = regression.precision, np.empty((len(adjusted), len(root)))
+        scores[precision > 0] = self._vectors * root / np.sqrt(precision[precision > 0])[:, None]
+        if (faint := precision < 1e-4 * precision.max()).any():
+            products = (adjusted[faint, :-1] * self.root) @ self._wide.T
+            scores[faint] = products @ self._vectors / root
+        return scores
+
     def held_out(self, multiples: Floats = ONE) -> tuple[Floats, Floats]:
         """Residuals and excess variances, per multiple and row, without the row's subject."""
         regression, gains = self.regression, self.gains(multiples)
         resid, variance = np.empty((2, len(multiples), len(regression.y)))
-        to_scores, shared = self.root[:, None] * self.axes, regression.intercepts
-        chunks = regression.chunks
+        shared, chunks = regression.intercepts, regression.chunks
         for group in chunks if shared is None else shared.by_size(chunks[0].stop):
             rows = group if isinstance(group, slice) else group.ravel()
             adjusted, precision = regression.adjusted(rows), regression.precision[rows]
-            scores, of_scalars = adjusted[:, :-1] @ to_scores, regression.scalar_scores[rows]
+            scores, of_scalars = self._scores(adjusted, rows), regression.scalar_scores[rows]
             errors = adjusted[:, -1] - (gains * self.moments) @ scores.T
             if shared is None or isinstance(group, slice):
                 spread = gains @ (scores**2).T + np.vecdot(of_scalars, of_scalars)

@@ -12,8 +12,8 @@ from fdarobust._typing import Floats
 from fdarobust.fitting.problem import Block
 from fdarobust.solver import Groups
 
-# A shape ends at this many times its cutoff, where its variance has fallen a thousandfold.
-REACH = 6
+# A shape ends at this many times its cutoff, where its variance has fallen 300-fold.
+REACH = 4
 FEWEST_MODES = 24
 
 
@@ -29,14 +29,17 @@ class Shape:
 
     def variances(self, block: Block) -> Floats:
         """Of the block's leading coefficients, such that a typical row's effect has variance 1."""
+        if (known := block.shapes.get(self)) is not None:
+            return known
         size = max(FEWEST_MODES, block.frequencies.searchsorted(REACH * self.cutoff))
         squares = block.frequencies[:size] ** 2
         shape = (1 + squares) ** self.slope / (1 + squares / self.cutoff**2) ** (2 + self.slope)
-        return shape / max(shape @ block.energy[:size], 1e-12 * shape.max())
+        shape /= max(shape @ block.energy[:size], 1e-12 * shape.max())
+        return block.shapes.setdefault(self, shape)
 
 
 SMOOTH = tuple(map(Shape, (1, 4, 16, 60, 250)))
-SLOPED = tuple(Shape(cutoff, 1) for cutoff in (12, 35, 100))
+SLOPED = tuple(Shape(cutoff, 1) for cutoff in (20, 60))
 WHITE = Shape(np.inf)
 
 
@@ -76,11 +79,13 @@ class Prior:
 
     def scaled(self, factors: Floats | float) -> Prior:
         """With each block's variances multiplied."""
-        pairs = zip(self.variances.items(), np.broadcast_to(factors, len(self.terms)), strict=True)
+        pairs = zip(self.variances.items(), factors * np.ones(len(self.variances)), strict=True)
         return Prior({j: each * factor for (j, each), factor in pairs})
 
     def reshaped(self, blocks: list[Block], shape: Shape) -> Prior:
         """Another shape, with the blocks' effects in the same proportions."""
+        if len(self.variances) == 1:
+            return Prior.shared(blocks, self.terms, shape)
         sizes = np.array([v @ blocks[j].energy[: len(v)] for j, v in self.variances.items()])
         return Prior.shared(blocks, self.terms, shape).scaled(
             (sizes + 1e-300) / (sizes.max() + 1e-300)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from fdarobust.mixed.regression import Likelihood, Regression
 
 # Posteriors are kept for reuse while their data stay under this size.
 KEPT_CELLS = 2**18
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,17 @@ class Working:
     linear: Floats
     ratio: float = 0.0
     inflation: float = 1.0
-    _posteriors: dict[tuple[object, ...], Posterior] = field(default_factory=dict, init=False)
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def initial(cls, problem: Problem, weights: Floats) -> Working:
         y, counts = problem.y, problem.weights * weights
         linear = problem.family.link((y + counts @ y / counts.sum()) / 2)
         return cls(problem, weights, linear, float(problem.has_repeats))
+
+    def reweighted(self, weights: Floats) -> Working:
+        """Itself, with all that it has computed, if the weights are the same."""
+        return self if np.array_equal(weights, self.weights) else replace(self, weights=weights)
 
     def some_rows(self, most: int) -> Ints:
         """At most this many of the rows that have weight."""
@@ -81,7 +88,9 @@ class Working:
     def likelihood(self) -> Likelihood:
         problem = self.problem
         freedom = problem.weights @ (self.weights > 0) - problem.scalars.shape[1]
-        return Likelihood(max(float(freedom) / self.inflation, 1.0), problem.family.name == "binomial")
+        return Likelihood(
+            max(float(freedom) / self.inflation, 1.0), problem.family.name == "binomial"
+        )
 
     @cached_property
     def intercepts(self) -> Intercepts | None:
@@ -99,37 +108,46 @@ class Working:
             return self
         problem = replace(self.problem, family=Gaussian(), offset=None)
         if self.problem.offset is not None:
-            problem = replace(problem, scalars=np.column_stack([problem.scalars, self.problem.offset]))
+            problem = replace(
+                problem, scalars=np.column_stack([problem.scalars, self.problem.offset])
+            )
         return replace(self, problem=problem)
 
     def regression(self, prior: Prior) -> Regression:
-        problem = self.problem
-        return Regression(
-            self.response if problem.offset is None else self.response - problem.offset,
-            problem.scalars,
-            [problem.blocks[j].columns[:, : len(v)] for j, v in prior.variances.items()],
-            self.precision,
-            self.likelihood,
-            self.intercepts,
-        )
+        problem, sizes = self.problem, [(j, len(v)) for j, v in prior.variances.items()]
+
+        def make() -> Regression:
+            y = self.response if problem.offset is None else self.response - problem.offset
+            blocks = [problem.blocks[j].columns[:, :size] for j, size in sizes]
+            return Regression(
+                y, problem.scalars, blocks, self.precision, self.likelihood, self.intercepts
+            )
+
+        return self._remembered(tuple(sizes), prior, make)
 
     def posterior(self, prior: Prior) -> Posterior:
         key = (*prior.terms, prior.stacked.tobytes())
-        if (known := self._posteriors.get(key)) is None:
-            known = Posterior(self.regression(prior), prior.stacked)
+        return self._remembered(
+            key, prior, lambda: Posterior(self.regression(prior), prior.stacked)
+        )
+
+    def _remembered(self, key: Hashable, prior: Prior, make: Callable[[], T]) -> T:
+        if key not in self._known:
             if len(self.weights) * len(prior.stacked) > KEPT_CELLS:
-                self._posteriors.clear()
-            self._posteriors[key] = known
-        return known
+                self._known.clear()
+            self._known[key] = make()
+        return self._known[key]
 
     def loss(self, linear: Floats, counts: Floats) -> Floats:
         """The deviance of each row of linear predictors, over the problem's rows that count."""
         problem, rows = self.problem, counts > 0
         y, linear, counts = problem.y[rows], linear[..., rows], counts[rows]
-        misfit = ((y - linear) ** 2 if problem.is_gaussian else problem.family.deviance(y, linear)) @ counts
+        misfit = (
+            (y - linear) ** 2 if problem.is_gaussian else problem.family.deviance(y, linear)
+        ) @ counts
         if self.likelihood.known_scale:
             return misfit
         return problem.weights[rows].sum() * np.log(misfit + 1e-30)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_posteriors": {}}
+        return vars(self) | {"_known": {}}

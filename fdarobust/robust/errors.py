@@ -18,6 +18,7 @@ DEGREES = np.array([30, 8, 4, 2.5])
 STRETCHES = np.array([1, 1.5, 2.3, 0.67])
 _DEGREES, _STRETCHES = (each.reshape(-1, 1) for each in np.meshgrid(DEGREES, STRETCHES))
 _WIDTHS = _STRETCHES * special.ndtri(0.75) / special.stdtrit(_DEGREES, 0.75)
+_PEAKS = np.exp(-special.betaln(0.5, _DEGREES / 2)) / (_WIDTHS * np.sqrt(_DEGREES))
 _STRETCH_COST = 8 * np.log(_STRETCHES[:, 0]) ** 2
 DISPERSIONS = np.geomspace(1e-4, 3, 12)
 
@@ -68,7 +69,7 @@ def sound_laws(
         scale = max(robust_sd(scaled[rows], bulk[rows]), least_scale)
         standard = scaled / scale
         weights = 1 / (1 + (standard / _WIDTHS) ** 2 / _DEGREES)
-        density = t_density(standard, _WIDTHS, _DEGREES) / (scale * spread)
+        density = _PEAKS * weights ** ((_DEGREES + 1) / 2) / (scale * spread)
         return Laws(density, weights, _STRETCH_COST, scaled > 0, standard, scale, resid, scale)
 
     if problem.family.name == "binomial":

@@ -34,7 +34,9 @@ def trimmed_resid(posterior: Posterior, rows: Ints, resid: Floats) -> Floats | N
         return None
     multiple = max(LEAST_SIGNAL / posterior.strength[-1], 30 * posterior.likeliest)
     directions = (posterior.root * multiple**0.5)[:, None] * posterior.axes[:, : -count - 1 : -1]
-    scores = np.vstack([regression.adjusted(part)[:, :-1] @ directions for part in regression.chunks])
+    scores = np.vstack(
+        [regression.adjusted(part)[:, :-1] @ directions for part in regression.chunks]
+    )
     features = np.hstack([regression.scalar_scores, scores])
     x, y = features[rows], regression.y[rows]
     penalty = np.diag(np.r_[np.full(n_scalars, 1e-8), np.ones(count)] + 1e-12 * np.vecdot(x.T, x.T))

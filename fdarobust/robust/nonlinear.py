@@ -9,13 +9,15 @@ import numpy as np
 
 from fdarobust._resources import progress_bar
 from fdarobust.fitting.problem import Block
+from fdarobust.mixed import reml
 from fdarobust.mixed.average import ALONE, Average, average, blend, fit
 from fdarobust.mixed.curvature import measure_curvature
 from fdarobust.mixed.metric import learn_metric
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.robust.passes import Passes
 from fdarobust.robust.rows import RowModel
-from fdarobust.robust.search import Found, Search, priors_around
+from fdarobust.robust.search import Found, priors_around
 from fdarobust.robust.selection import evidence_needed, refine
 from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
 from fdarobust.terms.linear import LinearTerm
@@ -38,14 +40,13 @@ class Bent:
 
 
 def add_kernel(
-    search: Search,
     straight: Found,
     terms: Sequence[LinearTerm],
     eligible: Sequence[int],
     progress: bool | None,
 ) -> Bent | None:
     """None unless the data support a nonlinear part."""
-    problem, chosen = search.problem, straight.choice.prior.terms
+    problem, chosen = straight.passes.problem, straight.choice.prior.terms
     candidates = [j for j in eligible if terms[j].curve.multiplier is None]
     if len(candidates) > MOST_CURVES:
         scores = measure_curvature(straight.fit, terms, candidates).scores
@@ -66,10 +67,10 @@ def add_kernel(
                 for j, each in enumerate(problem.blocks)
             ]
             wider = replace(working.problem, blocks=[*blocks, block])
-            search = Search(RowModel(wider), search.flags)
+            passes = Passes(RowModel(wider), straight.passes.flags)
             before = working.weights > 0
-            rows = search.settle(replace(working, problem=wider), prior)
-            equal = search.readmit(rows, prior)
+            rows = passes.settle(replace(working, problem=wider), prior)
+            equal = passes.readmit(rows)
             bar.update()
             working = replace(
                 equal.working, problem=replace(equal.working.problem, blocks=problem.blocks)
@@ -78,7 +79,9 @@ def add_kernel(
             if turn or np.mean(before != (working.weights > 0)) < 0.02:
                 break
         choice = refine(equal.working, equal.prior, eligible)
-        joint = search.finish(rows, equal, choice, reshape=False)
+        joint = fit(
+            reml.tune_ratio(passes.discount_tails(rows, equal), choice.prior), [choice.prior]
+        )
         bar.update()
 
         linear_prior = choice.prior.without([position])
@@ -97,7 +100,7 @@ def add_kernel(
     evidence = choice.evidence[:position].copy()
     evidence[kernel.positions] = np.fmax(gain, straight.choice.evidence[kernel.positions])
     converged = straight.converged and rows.converged and choice.converged and joint.converged
-    found = Found(blended, replace(choice, evidence=evidence), search.judge(blended), converged)
+    found = Found(passes, blended, replace(choice, evidence=evidence), converged)
     return Bent(found, kernel, lines)
 
 

@@ -18,10 +18,9 @@ from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.average import ALONE
 from fdarobust.robust.errors import Laws, sound_laws, t_density
 
-# The prior odds that an unusual curve is bad are (isolation / EVEN_ODDS_AT) ** 3.
-EVEN_ODDS_AT = 3.5
 FAULT_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35])
-# Robust standard deviations within which a value belongs to the bulk.
+# Robust standard deviations within which a value belongs to the bulk. The prior odds that an
+# unusual curve is bad are (isolation / BULK) ** 3.
 BULK = 3.5
 # Minus the log of the prior of a cluster of bad responses, for its place and its spread.
 CLUSTER_COST = 8.0
@@ -102,21 +101,27 @@ class RowModel:
     @property
     def _share_costs(self) -> Floats:
         """Wrong labels look much like a weaker effect, so they must be shown."""
-        return FLIP_COST * (self.problem.family.name == "binomial") * (FAULT_SHARES > FAULT_SHARES[0])
+        return (
+            FLIP_COST * (self.problem.family.name == "binomial") * (FAULT_SHARES[0] < FAULT_SHARES)
+        )
+
+    def laws(self, linear: Floats, variance: Floats, weights: Floats, strangeness: Floats) -> Laws:
+        """For sound rows, around held-out predictions by a fit with these ``weights``."""
+        problem, usual = self.problem, strangeness == 0
+        alone = (variance > ALONE) & usual
+        bulk = problem.weights * (weights > 0)
+        for narrower in (~alone, usual):
+            bulk = bulk * narrower if np.count_nonzero(bulk * narrower) > 2 else bulk
+        laws = sound_laws(problem, linear, variance, bulk, self.least_scale)
+        if alone.any():
+            laws.density[:, alone], laws.weights[:, alone] = self.marginal[alone], 1
+        return laws
 
     def judge(
         self, linear: Floats, variance: Floats, weights: Floats, strangeness: Floats
     ) -> Judgement:
-        """From held-out predictions by a fit with these ``weights``."""
-        problem, unusual = self.problem, strangeness > 0
-        alone = (variance > ALONE) & ~unusual
-        bulk = problem.weights * (weights > 0)
-        for narrower in (~alone, ~unusual):
-            bulk = bulk * narrower if np.count_nonzero(bulk * narrower) > 2 else bulk
-        laws = sound_laws(problem, linear, variance, bulk, self.least_scale)
-        laws.density[:, alone], laws.weights[:, alone] = self.marginal[alone], 1
-
-        odds = np.minimum(strangeness / EVEN_ODDS_AT, 7) ** 3
+        problem, laws = self.problem, self.laws(linear, variance, weights, strangeness)
+        odds = np.minimum(strangeness / BULK, 7) ** 3
         good_curve = 1 / (1 + odds)
         sound, bad_curve = laws.density * good_curve, self.marginal * (1 - good_curve) + 1e-300
         some = thin(len(problem), MOST_ROWS)
@@ -136,7 +141,9 @@ class RowModel:
         is_sound = (doubt < 0) & (problem.weights > 0)
         shade = special.expit(-doubt) if problem.family.name == "binomial" else laws.weights[own]
         shade[problem.protected] = 1
-        return Judgement(float(best), doubt, is_sound, is_sound * shade, laws.standardised, laws.scale)
+        return Judgement(
+            float(best), doubt, is_sound, is_sound * shade, laws.standardised, laws.scale
+        )
 
     def _bad_responses(self, laws: Laws, eligible: Bools) -> list[tuple[Floats, float]]:
         """Their possible densities, and the cost of each."""

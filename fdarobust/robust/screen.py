@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._numerics import MAD_TO_SD, median, quantile, robust_sd, thin
+from fdarobust._numerics import MAD_TO_SD, median, principal_axes, quantile, robust_sd, thin
 from fdarobust._typing import Bools, Floats, Ints
 
 MOST_BINS = 64
@@ -120,8 +120,8 @@ def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Sc
     share = weights[core] / weights[core].sum()
     mean = share @ standard[core]
     centred = (standard[core] - mean) * np.sqrt(share)[:, None]
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    variances, axes = np.maximum(variances[::-1], 1e-12), axes[:, ::-1]
+    variances, axes = principal_axes(centred)
+    variances = np.maximum(variances, 1e-12)
     strong = (variances > FAINT**2 * variances[0]).sum()
     count = max(1, min(MOST_COMPONENTS, core.sum() // 5, len(mean) // 2, strong))
     screen = replace(screen, mean=mean, axes=axes[:, :count], sds=np.sqrt(variances[:count]))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fdarobust._numerics import median, thin
+from fdarobust._numerics import median, principal_axes, thin
 from fdarobust._typing import Floats
 from fdarobust.terms.linear import LinearTerm
 
@@ -147,10 +147,9 @@ def make_kernel(parts: list[Aspects], metric: Floats, linear: Sequence[Floats]) 
     aspects = _aspects(parts, linear, slice(None))
     centre = aspects.mean(axis=0)
     scaled = (aspects - centre) * np.sqrt(metric)
-    strength, scores = (each[..., -MOST_FEATURES:] for each in np.linalg.eigh(scaled @ scaled.T))
-    seen = strength >= 1e-12 * strength[-1]
-    axes = np.sqrt(metric)[:, None] * (scaled.T @ scores[:, seen])
-    axes /= np.sqrt(np.maximum(strength[seen], 1e-300))
+    strength, axes = principal_axes(scaled)
+    seen = min(np.count_nonzero(strength >= 1e-12 * strength[0]), MOST_FEATURES)
+    axes = np.sqrt(metric)[:, None] * axes[:, :seen]
     features = (aspects - centre) @ axes
 
     rng, seeds = np.random.default_rng(0), thin(len(features), MOST_LANDMARKS)
@@ -161,8 +160,8 @@ def make_kernel(parts: list[Aspects], metric: Floats, linear: Sequence[Floats]) 
         "mk,mkr->mr", rng.dirichlet([8.0] * blended.shape[1], len(seeds)), blended
     )
     strength, vectors = np.linalg.eigh(matern(squared_distances(landmarks, landmarks))[0])
-    seen = strength > 1e-12 * strength[-1]
-    root = (vectors[:, seen] / np.sqrt(strength[seen]))[:, ::-1]
+    usable = strength > 1e-12 * strength[-1]
+    root = (vectors[:, usable] / np.sqrt(strength[usable]))[:, ::-1]
     mean = matern(squared_distances(features, landmarks))[0].mean(axis=0) @ root
     return KernelTerm(
         parts, centre, axes, landmarks, root, mean, float(_norms(features).max()) or 1.0

@@ -1,0 +1,110 @@
+"""Fitting and judging the rows in turn, under one prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust.fitting.problem import Problem
+from fdarobust.mixed.average import ALONE, Average, fit, votes
+from fdarobust.mixed.dispersion import with_variance_function
+from fdarobust.mixed.prior import Prior
+from fdarobust.mixed.working import Working
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.rows import Judgement, RowModel
+
+# A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
+# odds, or by HARMLESS if only its curve is unusual.
+BENEFIT, HARMLESS = 5.0, 0.2
+MOST_PASSES = 30
+ROUGHLY = 0.2
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A fit, and the judgement of the rows that follows from it."""
+
+    fit: Average
+    judgement: Judgement
+    converged: bool = True
+
+    @property
+    def prior(self) -> Prior:
+        return self.fit.members[0].prior
+
+    @property
+    def score(self) -> float:
+        return self.judgement.score
+
+    @cached_property
+    def working(self) -> Working:
+        """For the fit that would come next."""
+        working, weights = self.fit.working, self.judgement.weights
+        if working.problem.is_gaussian:
+            return working.reweighted(weights)
+        working = replace(working, weights=weights, linear=self.fit.linear)
+        return with_variance_function(working, self.fit)
+
+
+@dataclass(frozen=True)
+class Passes:
+    model: RowModel
+    flags: Flags
+
+    @property
+    def problem(self) -> Problem:
+        return self.model.problem
+
+    def judge(self, found: Average) -> Judgement:
+        strangeness = self.flags.strangeness(found.prior.terms)
+        return self.model.judge(found.held_out, found.variance, found.working.weights, strangeness)
+
+    def settle(self, working: Working, prior: Prior, rival: Rows | None = None) -> Rows:
+        """The best pass, from when the rows' likelihood stops rising or they are the rival's."""
+        best, idle, problem = None, 0, self.problem
+        for _ in range(MOST_PASSES):
+            found = fit(working, [prior], ROUGHLY)
+            rows = Rows(found, judgement := self.judge(found))
+            if problem.weights @ judgement.sound < problem.weights.sum() / 4:
+                stays = replace(judgement, sound=working.weights > 0, weights=working.weights)
+                return best or Rows(found, stays)
+            rose = best is None or rows.score > best.score + 1 + len(problem) / 100
+            best = rows if best is None or rows.score > best.score else best
+            idle = 0 if rose else idle + 1
+            moved = np.mean(np.abs(judgement.weights - working.weights))
+            same = np.array_equal(judgement.sound, working.weights > 0)
+            if idle == 2 or (same and (idle or moved < 0.05)):
+                return best
+            if rival is not None and np.array_equal(judgement.sound, rival.judgement.sound):
+                return best
+            working = rows.working
+        assert best is not None
+        return replace(best, converged=False)
+
+    def readmit(self, rows: Rows) -> Average:
+        """The fit with equal weights on the sound rows, and on any faults that do them no harm."""
+        problem, sound = self.problem, rows.judgement.sound
+        unusual = (self.flags.strangeness(rows.prior.terms) > 0) & self.model.ordinary_response
+        allowance = BENEFIT - rows.judgement.doubt.clip(0)
+        likely = sound | (allowance > 0)
+        allowance = np.where(unusual, np.maximum(allowance, HARMLESS), allowance) * ~sound
+        sets = [sound, likely, likely | unusual, np.ones_like(sound)]
+        distinct = list({each.tobytes(): each for each in sets}.values())
+        working = rows.fit.working if problem.is_gaussian else rows.working
+        fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]
+        counts = problem.weights * sound * (fits[0].variance < ALONE)
+        losses = working.loss(np.array([each.held_out for each in fits]), counts)
+        return fits[int(np.argmin(losses - distinct @ (allowance * problem.weights)))]
+
+    def discount_tails(self, rows: Rows, equal: Average) -> Working:
+        """Mix the equal weights with those of the error law, by how well each predicts."""
+        working, judgement = equal.working, rows.judgement
+        if (least := judgement.weights[judgement.sound].min(initial=1)) > 0.5:
+            return working
+        shaded = np.where(judgement.sound, judgement.weights, least) * working.weights
+        soft = fit(working.reweighted(shaded), [rows.prior], ROUGHLY)
+        counts = working.counts * (equal.variance < ALONE)
+        share = votes(working.loss(np.array([equal.held_out, soft.held_out]), counts))
+        return working if share[1] < 0.1 else working.reweighted(share @ [working.weights, shaded])
