@@ -44,7 +44,7 @@ class DefaultFit(Fit):
             self.bent = add_kernel(found, self.terms, self.eligible, progress)
             found = found if self.bent is None else self.bent.found
         else:
-            found, self.terms = restrict(rows, found, self.terms)
+            found, self.terms = restrict(found, self.terms)
             self.problem = found.fit.working.problem
         self.found, self.choice = found, found.choice
         self.problem = replace(self.problem, family=fitted_family(found.fit))

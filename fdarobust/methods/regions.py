@@ -12,7 +12,7 @@ from fdarobust.lasso.regions import Regions, find_regions
 from fdarobust.mixed.average import fit
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
-from fdarobust.robust.search import Found, Search
+from fdarobust.robust.search import Found
 from fdarobust.terms.linear import LinearTerm
 
 
@@ -44,9 +44,7 @@ def locate(working: Working, prior: Prior, terms: Mapping[int, LinearTerm]) -> d
     return dict(zip(wanted, found, strict=True))
 
 
-def restrict(
-    search: Search, smooth: Found, terms: Sequence[LinearTerm]
-) -> tuple[Found, list[LinearTerm]]:
+def restrict(smooth: Found, terms: Sequence[LinearTerm]) -> tuple[Found, list[LinearTerm]]:
     """The fit on the regions, with the same rows and curves, and its terms."""
     working, prior, terms = smooth.fit.working, smooth.fit.prior, list(terms)
     if not (located := locate(working, prior, with_regions(terms))):
@@ -60,4 +58,4 @@ def restrict(
         prior = prior.joined(Prior({j: regions.variance / modes.roughness}))
     final = fit(replace(working, problem=replace(working.problem, blocks=blocks)), [prior])
     converged = smooth.converged and final.converged
-    return Found(final, smooth.choice, search.judge(final), converged), terms
+    return replace(smooth, fit=final, converged=converged), terms
