@@ -9,7 +9,7 @@ import numpy as np
 from fdarobust._numerics import median, quantile, robust_sd, thin
 from fdarobust._typing import Floats
 from fdarobust.methods import Fit
-from fdarobust.robust.rows import EVEN_ODDS_AT
+from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen
 
 # A limit is so many times the typical held-out distance, or the one that this share stays under.
@@ -63,7 +63,7 @@ def build_fences(fit: Fit) -> dict[str, Fence]:
         white = _whitened(screen, problem.curves[k][problem.rows[rows]])
         fence, held_out = _learn(screen, white)
         # A fault that did the fit no harm must not vouch for others like it.
-        lone = held_out > EVEN_ODDS_AT * median(held_out)
+        lone = held_out > BULK * median(held_out)
         lone &= (flags.outlyingness[rows, k] > FLAG_ABOVE) & ~problem.protected[rows]
         fence = _learn(screen, white[~lone])[0] if lone.any() else fence
         worst = FLAG_ABOVE * fence.distances(white).max() / fence.limit

@@ -10,7 +10,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.data.labels import show_axis
 from fdarobust.methods import Fit
 from fdarobust.record.live import LiveFit
-from fdarobust.robust.rows import BULK, EVEN_ODDS_AT, RowModel
+from fdarobust.robust.rows import BULK, RowModel
 
 VERDICTS = (
     "ordinary",
@@ -78,7 +78,7 @@ def _verdicts(fit: Fit, dropped: Bools) -> np.ndarray:
     bad &= ~problem.protected
     # Predictors that others resemble cannot account for a response that is far from all others.
     strangeness = flags.strangeness(np.flatnonzero(kept).tolist())
-    wild = missed & ~RowModel(problem).ordinary_response & (strangeness < EVEN_ODDS_AT)
+    wild = missed & ~RowModel(problem).ordinary_response & (strangeness < BULK)
     cases = {
         "dropped": dropped,
         "bad curve": bad & in_model & ~wild,
