@@ -13,6 +13,9 @@ from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.fitting.problem import Problem
 from fdarobust.robust.screen import FLAG_ABOVE, Screen, covariate_outlyingness, learn_screen
 
+# The outlyingness that is as strange as one unit of isolation.
+DISTANT = 7.0
+
 
 @dataclass(frozen=True)
 class Flags:
@@ -43,13 +46,16 @@ class Flags:
     def odd_covariate(self) -> Bools:
         return any_in_row(self.covariates > FLAG_ABOVE)
 
-    def strangeness(self, terms: Sequence[int]) -> Floats:
+    def strangeness(self, terms: Sequence[int], company: bool = False) -> Floats:
         """Each row's largest isolation among its unusual values; 0 if it has none.
 
+        A curve that lies far out counts as isolated, whatever its ``company``, unless that is set.
         A kernel's block has no curves of its own.
         """
         sources = np.unique(self.source_of[[j for j in terms if j < len(self.source_of)]])
-        curves = self.isolation[:, sources] * (self.outlyingness[:, sources] > FLAG_ABOVE)
+        isolation, outlyingness = self.isolation[:, sources], self.outlyingness[:, sources]
+        curves = isolation if company else np.maximum(isolation, outlyingness / DISTANT)
+        curves = curves * (outlyingness > FLAG_ABOVE)
         covariates = self.covariates * (self.covariates > FLAG_ABOVE)
         return np.hstack([curves, covariates]).max(axis=1, initial=0)
 

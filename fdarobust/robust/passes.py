@@ -13,7 +13,7 @@ from fdarobust.mixed.dispersion import with_variance_function
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
-from fdarobust.robust.rows import Judgement, RowModel
+from fdarobust.robust.rows import BULK, Judgement, RowModel
 
 # A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
 # odds, or by HARMLESS if only its curve is unusual.
@@ -86,11 +86,13 @@ class Passes:
     def readmit(self, rows: Rows) -> Average:
         """The fit with equal weights on the sound rows, and on any faults that do them no harm."""
         problem, sound = self.problem, rows.judgement.sound
-        unusual = (self.flags.strangeness(rows.prior.terms) > 0) & self.model.ordinary_response
+        strange = self.flags.strangeness(rows.prior.terms) > 0
+        grouped = strange & (self.flags.strangeness(rows.prior.terms, company=True) < BULK)
+        unusual = strange & self.model.ordinary_response
         allowance = BENEFIT - rows.judgement.doubt.clip(0)
         likely = sound | (allowance > 0)
         allowance = np.where(unusual, np.maximum(allowance, HARMLESS), allowance) * ~sound
-        sets = [sound, likely, likely | unusual, np.ones_like(sound)]
+        sets = [sound, likely, likely | grouped, likely | unusual, np.ones_like(sound)]
         distinct = list({each.tobytes(): each for each in sets}.values())
         working = rows.fit.working if problem.is_gaussian else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]

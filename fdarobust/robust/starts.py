@@ -72,7 +72,9 @@ def _from(
 ) -> Rows:
     """Isolated curves begin with next to no weight, so that they cannot vouch for each other."""
     problem = passes.problem
-    isolation = np.clip(2 * passes.flags.strangeness(terms) / BULK, 1, 30)
+    isolation = np.clip(
+        2 * passes.flags.strangeness(terms, company=rival is not None) / BULK, 1, 30
+    )
     weights = np.where(problem.protected, 1.0, rows / isolation**8)
     prior = Prior.shared(problem.blocks, terms, FIRST_SHAPE)
     return passes.settle(Working.initial(problem, weights), prior, rival)
