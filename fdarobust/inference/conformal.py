@@ -15,6 +15,8 @@ from fdarobust.mixed.posterior import Covariance
 MOST_SCORES = 2000
 # A score that was set aside is in the errors' own tail if kept ones reach this share of it.
 TAIL_REACH = 1 / 3
+# Such scores count for no more than this share of the rows.
+MOST_TAIL = 0.03
 DISPERSIONS = np.geomspace(1e-6, 30, 80)
 # The log of a count's mean is never taken to be less certain than this.
 MOST_LOG_VARIANCE = 4.0
@@ -104,9 +106,11 @@ def _ranked_scores(
     counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
     scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
     if fit.variance is not None:
-        # The residuals are held out from the fit but not from its tuning: two numbers a block.
-        tuned = min(1 + 2 * len(fit.mixed.prior.terms), len(scores) / 4)
-        scores = scores * np.sqrt(1 + 2 * tuned / max(len(scores), 1))
+        # The residuals are held out from the fit, but not from its tuning: two numbers a block, and
+        # choices of rows, shapes and metric that flatter a flexible fit most.
+        freedom, kernel = fit.freedom.sum(), fit.mixed.freedom[len(fit.terms) :].sum()
+        tuned = 1 + 2 * len(fit.mixed.prior.terms) + freedom / 2 + kernel
+        scores = scores * np.sqrt(1 + 2 * min(tuned / max(len(scores), 1), 1))
     order, size = np.argsort(scores), tested.sum()
     ranks = np.cumsum(counts[order]) / counts.sum() * size / (size + 1)
     kept = np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
@@ -118,13 +122,14 @@ def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:
 
     New rows will have that tail too. Faults stand apart from it, or outnumber it.
     """
-    usual = fit.flags.strangeness(np.flatnonzero(fit.coefficients.kept).tolist()) == 0
-    aside = (fit.used == 0) & (fit.problem.weights > 0) & usual & ~np.isnan(sizes)
+    weights, edge = fit.problem.weights, quantile(sizes[tested], 0.9) if tested.any() else np.inf
+    aside = (fit.used == 0) & (weights > 0) & (sizes > edge)
     kept, others = (
         rows.sum() - np.sort(sizes[rows]).searchsorted(TAIL_REACH * sizes)
         for rows in (tested, aside)
     )
-    return aside * np.minimum(kept / np.maximum(others, 1), 1)
+    shares = aside * np.minimum(kept / np.maximum(others, 1), 1)
+    return shares * min(1, MOST_TAIL * weights.sum() / (shares @ weights or 1))
 
 
 def _dispersion(fit: Fit, variance: Floats, tested: Bools) -> float:
