@@ -31,7 +31,7 @@ def test_summary_text(results):
         assert f"{figure:.4g}" in text
     assert ["Rows", "set", "aside:", "8"] in [line.split()[:4] for line in text.splitlines()]
     assert "Optimistic" in text
-    assert "P>" not in text
+    assert "P>|t|" in text
 
 
 def test_names_stay_text(results):
