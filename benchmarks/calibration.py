@@ -76,10 +76,12 @@ def main():
             ratios[name] = validated / tested
     table = pd.DataFrame({name: each.mean() for name, each in rows.items()}).T
     table["validate / test"] = pd.Series(ratios)
+    table["rows"] = [len(each) for each in rows.values()]
     for label, names in ("spectra", [k for k in rows if k in args.spectra]), ("all", list(rows)):
         if names:
-            pooled = pd.concat([rows[name] for name in names]).mean()
-            table.loc[f"pooled, {label}"] = [*pooled, geomean([ratios[name] for name in names])]
+            pooled = pd.concat([rows[name] for name in names])
+            ratio = geomean([ratios[name] for name in names])
+            table.loc[f"pooled, {label}"] = [*pooled.mean(), ratio, len(pooled)]
     print("Clean test rows: the share trusted, and the share within their 90% intervals.")
     print("peak, gain: the share not trusted. shift, gap: the share not trusted, or covered.\n")
     print(table.round(3))

@@ -86,7 +86,8 @@ def calibrate(fit: Fit, signed: bool) -> Calibration:
         covariance, between = mixed.posterior.covariance(), mixed.working.ratio
         sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
         variance = mixed.posterior.held_out()[1][0]
-    scores, ranks, dispersion, inflation = np.zeros(0), np.zeros(0), 0.0, 1.0
+    scores: Floats = np.zeros(0)
+    ranks, dispersion, inflation = scores, 0.0, 1.0
     if problem.is_gaussian:
         scores, ranks = _ranked_scores(fit, variance, tested, signed)
     elif problem.family.name != "binomial" and tested.any():

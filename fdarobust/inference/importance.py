@@ -29,7 +29,7 @@ def measure_importance(fit: Fit, predictors: Predictors) -> list[Floats]:
     if fit.bent is not None:
         columns = [each[rows] for each in problem.columns]
         bends = fit.bent.kernel.gradients(columns, fit.bent.found.fit.coefficients.blocks[-1])
-    found = [np.zeros(len(term.curve.grid)) for term in fit.terms]
+    found: list[Floats] = [np.zeros(len(term.curve.grid)) for term in fit.terms]
     for j in np.flatnonzero(fit.coefficients.kept).tolist():
         term, slopes = fit.terms[j], fit.coefficients.blocks[j][None]
         if j in bends:

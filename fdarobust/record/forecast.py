@@ -109,7 +109,8 @@ class Forecast:
     @cached_property
     def distances(self) -> dict[str, Floats]:
         """For each curve in use and each covariate, an outlyingness whose limit is `FLAG_ABOVE`."""
-        fit, found = self.fit, {}
+        fit = self.fit
+        found: dict[str, Floats] = {}
         for curve, values in zip(fit.layout.inputs, self.predictors.treated, strict=True):
             if curve.name in fit.fences:
                 own = fit.fences[curve.name].outlyingness(values)

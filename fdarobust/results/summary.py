@@ -88,7 +88,7 @@ def _quality(fit: AnyFit) -> dict[str, str]:
         del errors["RMSE"], errors["MAE"]
     if outcome.quantile is not None:
         errors = {"check loss": (np.nan, found.held_out_check)}
-    figures = {}
+    figures: dict[str, float] = {}
     for name, (everyone, kept) in errors.items():
         if found.n_set_aside > outcome.n_ruled_out:
             figures |= {f"CV {name}, all rows*": everyone, f"CV {name}, kept rows*": kept}
