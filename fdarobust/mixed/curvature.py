@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,8 +54,8 @@ def measure_curvature(
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (problem.clusters.max() + 1, 1 + FLIPS))
     signs[:, 0] = 1
     flipped, scores, best = resid * signs[problem.clusters], [], resid[:, :0]
-    for j in curves:
-        features, kernel = fixed_kernel(j, terms[j], problem.blocks[j])
+    for j, views_used in itertools.product(curves, (1, 6)):
+        features, kernel = fixed_kernel(j, terms[j], problem.blocks[j], views_used)
         # What the linear term could follow is no sign of a bend, selected or not.
         kernel = posterior.whiten(kernel, power=1)
         lines = np.linalg.qr(posterior.regression.contrasts(features @ _leading(features)))[0]
@@ -67,14 +68,23 @@ def measure_curvature(
     spectrum = Spectrum(np.hstack([best, resid]), np.ones(best.shape[1]), working.likelihood)
     left = spectrum.misfit(spectrum.multiples)[spectrum.deviances.argmin()]
     ratio = np.sqrt(left / max(spectrum.total, 1e-30))
-    return Curvature(table[:, 0], float(np.mean(largest >= largest[0])), float(min(ratio, 1)))
+    return Curvature(
+        table[:, 0].reshape(-1, 2).max(axis=1),
+        float(np.mean(largest >= largest[0])),
+        float(min(ratio, 1)),
+    )
 
 
-def fixed_kernel(j: int, term: LinearTerm, block: Block) -> tuple[Floats, Floats]:
-    """One curve's features, and the columns of a kernel on them that no response has tuned."""
+def fixed_kernel(
+    j: int, term: LinearTerm, block: Block, views_used: int = 6
+) -> tuple[Floats, Floats]:
+    """One curve's features, and the columns of a kernel on them that no response has tuned.
+
+    The first view is the curve as given, which suits rough curves best.
+    """
     aspects = Aspects.learn(j, term, block.columns).of(block.columns)
     aspects -= aspects.mean(axis=0)
-    features = aspects * np.sqrt(views(block, aspects).mean(axis=0))
+    features = aspects * np.sqrt(views(block, aspects)[:views_used].mean(axis=0))
     marks = thin(len(features), LANDMARKS)
     squares = squared_distances(features, features[marks])
     kernel = matern(squares / (4 * float(median(squares.ravel())) + 1e-12))[0]

@@ -25,7 +25,8 @@ from fdarobust.terms.linear import LinearTerm
 # The kernel's metric costs the cube of its rows, so it is learnt on a part of them.
 LEARNING_ROWS = 250, 700
 MOST_CURVES = 12
-# What a curve that is in the model anyway must gain to enter the kernel too.
+# A new curve brings a metric as well as a scale, so it needs twice the usual evidence. This is
+# what a curve that is in the model anyway must gain to enter the kernel too.
 FURTHER_EVIDENCE = 2.0
 SHARES = np.linspace(0, 1, 11)
 
@@ -54,7 +55,7 @@ def add_kernel(
         candidates = sorted(np.array(candidates)[np.argsort(-merit)[:MOST_CURVES]].tolist())
     if not candidates:
         return None
-    needed = dict.fromkeys(candidates, evidence_needed(problem))
+    needed = dict.fromkeys(candidates, 2 * evidence_needed(problem))
     needed |= dict.fromkeys(chosen, FURTHER_EVIDENCE)
 
     with progress_bar("Nonlinear fit", 3, progress) as bar:
@@ -70,7 +71,7 @@ def add_kernel(
             passes = Passes(RowModel(wider), straight.passes.flags)
             before = working.weights > 0
             rows = passes.settle(replace(working, problem=wider), prior)
-            equal = passes.readmit(rows)
+            equal = passes.readmit(rows, benefit=0)  # a kernel hides the harm that a fault does
             bar.update()
             working = replace(
                 equal.working, problem=replace(equal.working.problem, blocks=problem.blocks)

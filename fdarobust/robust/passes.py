@@ -13,11 +13,11 @@ from fdarobust.mixed.dispersion import with_variance_function
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
-from fdarobust.robust.rows import BULK, Judgement, RowModel
+from fdarobust.robust.rows import Judgement, RowModel
 
 # A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
 # odds, or by HARMLESS if only its curve is unusual.
-BENEFIT, HARMLESS = 5.0, 0.2
+BENEFIT, HARMLESS = 7.0, 0.2
 MOST_PASSES = 30
 ROUGHLY = 0.2
 
@@ -83,16 +83,16 @@ class Passes:
         assert best is not None
         return replace(best, converged=False)
 
-    def readmit(self, rows: Rows) -> Average:
+    def readmit(self, rows: Rows, benefit: float = BENEFIT) -> Average:
         """The fit with equal weights on the sound rows, and on any faults that do them no harm."""
         problem, sound = self.problem, rows.judgement.sound
         strange = self.flags.strangeness(rows.prior.terms) > 0
-        grouped = strange & (self.flags.strangeness(rows.prior.terms, company=True) < BULK)
+        predicted = strange & (np.abs(rows.judgement.standardised) < 1)
         unusual = strange & self.model.ordinary_response
-        allowance = BENEFIT - rows.judgement.doubt.clip(0)
+        allowance = benefit - rows.judgement.doubt.clip(0)
         likely = sound | (allowance > 0)
         allowance = np.where(unusual, np.maximum(allowance, HARMLESS), allowance) * ~sound
-        sets = [sound, likely, likely | grouped, likely | unusual, np.ones_like(sound)]
+        sets = [sound, likely, sound | predicted, likely | unusual, np.ones_like(sound)]
         distinct = list({each.tobytes(): each for each in sets}.values())
         working = rows.fit.working if problem.is_gaussian else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]

@@ -54,7 +54,7 @@ def _sketch(block: Block) -> Block:
 
 
 def _best_start(passes: Passes, start: Start, eligible: Sequence[int]) -> Rows:
-    """Of three: the LAD group lasso, every row with every curve, and the best half of the rows."""
+    """Of three: the LAD group lasso, all rows with all curves, and the best half of the rows."""
     ones = np.ones(len(passes.problem))
     terms = np.flatnonzero(start.kept).tolist() or eligible
     strangeness = passes.flags.strangeness(terms)
