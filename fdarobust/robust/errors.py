@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -16,10 +17,7 @@ from fdarobust.fitting.problem import Problem
 # stretched by one of these factors.
 DEGREES = np.array([30, 8, 4, 2.5])
 STRETCHES = np.array([1, 1.5, 2.3, 0.67])
-_DEGREES, _STRETCHES = (each.reshape(-1, 1) for each in np.meshgrid(DEGREES, STRETCHES))
-_WIDTHS = _STRETCHES * special.ndtri(0.75) / special.stdtrit(_DEGREES, 0.75)
-_PEAKS = np.exp(-special.betaln(0.5, _DEGREES / 2)) / (_WIDTHS * np.sqrt(_DEGREES))
-_STRETCH_COST = 8 * np.log(_STRETCHES[:, 0]) ** 2
+TAIL_COST = 12.0
 DISPERSIONS = np.geomspace(1e-4, 3, 12)
 
 
@@ -58,6 +56,18 @@ def t_density(resid: Floats, width: Floats | float, degrees: Floats | float) -> 
     return constant * (1 + (resid / width) ** 2 / degrees) ** (-(degrees + 1) / 2)
 
 
+@lru_cache(maxsize=64)
+def _t_laws(n_rows: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Degrees of freedom, widths and peak densities (L, 1) at a robust sd of 1, and their costs."""
+    degrees, stretches = (each.reshape(-1, 1) for each in np.meshgrid(DEGREES, STRETCHES))
+    # Without a cost, a heavy tail would excuse any lone fault.
+    costs = 8 * np.log(stretches) ** 2 + TAIL_COST / degrees
+    # A robust scale is uncertain, as a variance on about a third of its rows would be.
+    degrees = 1 / (1 / degrees + 3 / max(n_rows, 12))
+    widths = stretches * special.ndtri(0.75) / special.stdtrit(degrees, 0.75)
+    return degrees, widths, t_density(np.zeros(1), widths, degrees), costs[:, 0]
+
+
 def sound_laws(
     problem: Problem, linear: Floats, variance: Floats, bulk: Floats, least_scale: float
 ) -> Laws:
@@ -68,9 +78,10 @@ def sound_laws(
         scaled = (resid - median(resid[rows], bulk[rows])) / spread
         scale = max(robust_sd(scaled[rows], bulk[rows]), least_scale)
         standard = scaled / scale
-        weights = 1 / (1 + (standard / _WIDTHS) ** 2 / _DEGREES)
-        density = _PEAKS * weights ** ((_DEGREES + 1) / 2) / (scale * spread)
-        return Laws(density, weights, _STRETCH_COST, scaled > 0, standard, scale, resid, scale)
+        degrees, widths, peaks, costs = _t_laws(np.count_nonzero(rows))
+        weights = 1 / (1 + (standard / widths) ** 2 / degrees)
+        density = peaks * weights ** ((degrees + 1) / 2) / (scale * spread)
+        return Laws(density, weights, costs, scaled > 0, standard, scale, resid, scale)
 
     if problem.family.name == "binomial":
         family = problem.family

@@ -18,6 +18,7 @@ from fdarobust.robust.rows import Judgement, RowModel
 # A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
 # odds, or by HARMLESS if only its curve is unusual.
 BENEFIT, HARMLESS = 7.0, 0.2
+PRESUMED = 6.0
 MOST_PASSES = 30
 ROUGHLY = 0.2
 
@@ -89,16 +90,22 @@ class Passes:
         strange = self.flags.strangeness(rows.prior.terms) > 0
         predicted = strange & (np.abs(rows.judgement.standardised) < 1)
         unusual = strange & self.model.ordinary_response
-        allowance = benefit - rows.judgement.doubt.clip(0)
-        likely = sound | (allowance > 0)
-        allowance = np.where(unusual, np.maximum(allowance, HARMLESS), allowance) * ~sound
+        benefits = (
+            np.maximum(benefit * np.where(strange, 1, 0.3) - rows.judgement.doubt.clip(0), 0)
+            * ~sound
+        )
+        likely = sound | (benefits > 0)
         sets = [sound, likely, sound | predicted, likely | unusual, np.ones_like(sound)]
         distinct = list({each.tobytes(): each for each in sets}.values())
         working = rows.fit.working if problem.is_gaussian else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]
         counts = problem.weights * sound * (fits[0].variance < ALONE)
         losses = working.loss(np.array([each.held_out for each in fits]), counts)
-        return fits[int(np.argmin(losses - distinct @ (allowance * problem.weights)))]
+        each = np.where(
+            sound, 0, np.where(unusual | likely | predicted, HARMLESS, -rows.judgement.doubt)
+        )
+        allowed = distinct @ (problem.weights * each) + np.sqrt(distinct @ benefits**2)
+        return fits[int(np.argmin(losses - allowed))]
 
     def discount_tails(self, rows: Rows, equal: Average) -> Working:
         """Mix the equal weights with those of the error law, by how well each predicts."""
@@ -108,5 +115,10 @@ class Passes:
         shaded = np.where(judgement.sound, judgement.weights, least) * working.weights
         soft = fit(working.reweighted(shaded), [rows.prior], ROUGHLY)
         counts = working.counts * (equal.variance < ALONE)
-        share = votes(working.loss(np.array([equal.held_out, soft.held_out]), counts))
-        return working if share[1] < 0.1 else working.reweighted(share @ [working.weights, shaded])
+        losses = working.loss(np.array([equal.held_out, soft.held_out]), counts)
+        # Squared errors are too noisy to show the gain, so it is assumed, unless the tail that is
+        # discounted lies to one side and so moves the mean.
+        lost = (1 - shaded) * (working.response - soft.held_out) * (counts > 0)
+        skew = (working.precision @ lost) ** 2 / (working.precision**2 @ lost**2 + 1e-300)
+        share = votes(losses + [PRESUMED, 2 * skew])[1]
+        return working if share < 0.1 else working.reweighted(shaded**share)

@@ -57,14 +57,14 @@ class RowModel:
     problem: Problem
 
     @cached_property
-    def _centred(self) -> tuple[Floats, float]:
+    def centred(self) -> tuple[Floats, float]:
         problem = self.problem
         centred = problem.y - median(problem.y, problem.weights)
-        return centred, robust_sd(centred, problem.weights) or 1.0
+        return centred, max(robust_sd(centred, problem.weights), self.least_scale)
 
     @cached_property
     def ordinary_response(self) -> Bools:
-        centred, spread = self._centred
+        centred, spread = self.centred
         return (np.abs(centred) < BULK * spread) | (self.problem.family.name == "binomial")
 
     @cached_property
@@ -73,8 +73,8 @@ class RowModel:
         y = self.problem.y
         values, counts = np.unique(y, return_counts=True)
         others = np.abs(y - values[counts.argmax()])
-        tied = (counts.max() - 1) / len(y)
-        return max(tied**2 * float(median(others[others > 0])) if others.any() else 0, 1e-6)
+        tied = (counts.max() - 1) / len(y) - 0.2
+        return max(1.5 * tied * float(median(others[others > 0])) if others.any() else 0, 1e-6)
 
     @cached_property
     def marginal(self) -> Floats:
@@ -87,16 +87,15 @@ class RowModel:
         ranks[order] = np.arange(n)
         low, high = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, n - 1)
         step = 2.5 * self.least_scale if self.problem.is_gaussian else 1.0
-        span = np.maximum(y[order[high]] - y[order[low]], step + self._centred[1] * reach / n)
+        span = np.maximum(y[order[high]] - y[order[low]], step + self.centred[1] * reach / n)
         return (high - low) / n / span
 
-    @cached_property
-    def anywhere(self) -> Floats:
-        """The density of a bad response."""
+    def anywhere(self, laws: Laws) -> Floats:
+        """The density of a bad response, which is wider than the responses and than the errors."""
         if self.problem.family.name == "binomial":
             return self.marginal
-        centred, spread = self._centred
-        return t_density(centred, 5 * spread, 1.0)
+        centred, spread = self.centred
+        return t_density(centred, BULK * max(spread, 2 * laws.resid_scale), 1.0)
 
     @property
     def _share_costs(self) -> Floats:
@@ -147,7 +146,7 @@ class RowModel:
 
     def _bad_responses(self, laws: Laws, eligible: Bools) -> list[tuple[Floats, float]]:
         """Their possible densities, and the cost of each."""
-        found = [(self.anywhere, 0.0)]
+        found = [(anywhere := self.anywhere(laws), 0.0)]
         for sign in (1, -1) if self.problem.family.name != "binomial" else ():
             far = laws.resid[eligible & (sign * laws.resid > BULK * laws.resid_scale)]
             if len(far) > 2:
@@ -157,5 +156,5 @@ class RowModel:
                 if abs(centre) - 2 * width < BULK * laws.resid_scale:
                     continue
                 cluster = t_density(laws.resid - centre, width, 4.0)
-                found.append((0.9 * cluster + 0.1 * self.anywhere, CLUSTER_COST))
+                found.append((0.9 * cluster + 0.1 * anywhere, CLUSTER_COST))
         return found

@@ -16,8 +16,8 @@ from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.working import Working
 from fdarobust.robust.passes import Passes
 from fdarobust.robust.rows import Judgement
-from fdarobust.robust.selection import Choice, choose_curves
-from fdarobust.robust.starts import first_rows
+from fdarobust.robust.selection import Choice, choose_curves, evidence_needed
+from fdarobust.robust.starts import FIRST_SHAPE, first_rows
 
 MOST_ROUNDS = 6
 # The rows are judged again under a prior that lowers the deviance by this much a row.
@@ -67,10 +67,15 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
                 break
             before, passes = rows, whole
             rows = whole.settle(unsketched(rows.working), choice.prior)
+            loss = 2 * (before.score - rows.score)
+            if rescued := not choice.prior.terms and loss > 2 * evidence_needed(whole.problem):
+                # The marginal likelihood can miss a curve that plainly predicts held-out rows.
+                choice = _on_held_out_evidence(weighing, choice, before, rows)
+                rows = whole.settle(unsketched(before.working), choice.prior)
             equal = whole.readmit(rows)
             same = np.array_equal(equal.working.weights, working.weights)
             working = equal.working
-            if settled := same or (turn > 0 and rows.score <= before.score + 1):
+            if settled := same or rescued or (turn > 0 and rows.score <= before.score + 1):
                 break
         discounted = passes.discount_tails(rows, equal)
         working = working if discounted is equal.working else unsketched(discounted)
@@ -78,6 +83,13 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
         final = fit(working, priors_around(working, choice.prior))
     converged = settled and rows.converged and choice.converged and final.converged
     return Found(whole, final, choice, bool(converged))
+
+
+def _on_held_out_evidence(working: Working, choice: Choice, before: Rows, after: Rows) -> Choice:
+    terms = before.prior.terms
+    choice.evidence[terms] = 2 * (before.score - after.score)
+    prior = Prior.shared(working.problem.blocks, terms, FIRST_SHAPE)
+    return replace(choice, prior=prior, shared=terms if len(terms) > 1 else [])
 
 
 def priors_around(working: Working, prior: Prior) -> list[Prior]:

@@ -61,10 +61,28 @@ def _best_start(passes: Passes, start: Start, eligible: Sequence[int]) -> Rows:
     misses = np.abs(passes.model.laws(start.linear, 0 * ones, ones, strangeness).standardised)
     # The lasso saw the median in place of an unusual curve, so says little of that row.
     best = _from(passes, (misses < BULK) | (strangeness > 0), terms)
-    if not (best.judgement.sound.all() and terms == eligible):
-        best = max(best, _from(passes, ones, eligible, best), key=lambda rows: rows.score)
-    trimmed = _from_best_half(passes, best)
-    return trimmed if trimmed and trimmed.score > best.score else best
+    if best.judgement.sound.all() and terms == eligible:
+        found = [best]
+    else:
+        found = [_from(passes, ones, eligible, best), best]
+    if trimmed := _from_best_half(passes, max(found, key=lambda rows: rows.score)):
+        found.append(trimmed)
+    return max(
+        (rows for rows in found if not _refutes(passes, found[0], rows)),
+        key=lambda rows: rows.score,
+    )
+
+
+def _refutes(passes: Passes, witness: Rows, accused: Rows) -> bool:
+    """Whether most extreme responses that ``accused`` calls faults are predicted by their curves.
+
+    A bad response has nothing to do with its curve, and a bad curve's response is ordinary.
+    """
+    problem, model = passes.problem, passes.model
+    charged = ~accused.judgement.sound & ~model.ordinary_response & (problem.weights > 0)
+    misses = problem.y - problem.family.mean(witness.fit.held_out)
+    predicted = witness.judgement.sound & (np.abs(misses) < np.abs(model.centred[0]) / 3)
+    return bool(2 * np.sum(charged & predicted) > charged.sum())
 
 
 def _from(
