@@ -18,6 +18,7 @@ from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
 from fdarobust.methods.regions import with_regions
 from fdarobust.mixed.regression import compress
+from fdarobust.robust.rows import EVEN_ODDS_AT
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
 from fdarobust.terms.linear import LinearTerm
@@ -85,15 +86,12 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
     located = with_regions(fit.terms)
     if fit.bent is None and mixed.prior.terms and not located.keys() & mixed.prior.terms:
         priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
-    components = weigh_priors(working, priors)
-    # Weights that discount the tails are no precisions: they make the misfit too small.
-    resid = mixed.posterior.whiten(mixed.posterior.regression.y[:, None], power=1)[:, 0]
-    variance = mixed.error_variance / sampling.mean_slope(working.precision) ** 2
-    if (working.weights[working.counts > 0] < 1).any() and not working.likelihood.known_scale:
-        pulled = working.weights @ resid**2 / (resid @ resid + 1e-300)
-        variance *= float(pulled / np.average(working.weights, weights=working.counts > 0))
-    if working.likelihood.known_scale:
-        variance *= working.inflation
+    if fit.variance is not None and not located:
+        # The estimate may have bent to make faulty curves harmless; the band must not follow it.
+        unusual = fit.flags.unusual(mixed.prior.terms) & ~fit.problem.protected
+        unusual &= fit.flags.strangeness(mixed.prior.terms) > EVEN_ODDS_AT
+        working = working.reweighted(working.weights * ~unusual)
+    components, variance = weigh_priors(working, priors), _error_variance(fit, sampling)
 
     gradients = {} if fit.bent is None else _mean_gradients(fit, fit.bent.kernel)
     roots: list[Floats | None] = [None] * len(reported)
@@ -110,7 +108,7 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
                 squares[size : size + len(finer)] += np.diagonal(moment)
         moment = second_moment(components, maps, reported[j][:size], variance)
         if j not in located:
-            columns = mixed.posterior.regression.contrasts(
+            columns = components[0].posterior.regression.contrasts(
                 working.problem.columns[j][:, :BROAD_MODES]
             )
             broad = slice(columns.shape[1])
@@ -121,6 +119,18 @@ def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) ->
         tails[j][size:] = np.sqrt(squares[size:])
     freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
     return Uncertainty(roots, tails, float(freedom))
+
+
+def _error_variance(fit: Fit, sampling: Sampling) -> float:
+    """Weights that discount the tails are no precisions, and make the fit's own too small."""
+    working, posterior = fit.mixed.working, fit.mixed.posterior
+    variance = fit.mixed.error_variance / sampling.mean_slope(working.precision) ** 2
+    if working.likelihood.known_scale:
+        return variance * working.inflation
+    squares = posterior.whiten(posterior.regression.y[:, None], power=1)[:, 0] ** 2 + 1e-300
+    pulled = np.average(working.weights, weights=squares * (working.counts > 0))
+    counted = working.problem.weights * (working.counts > 0)
+    return variance * float(pulled / np.average(working.weights, weights=counted))
 
 
 def _unseen(white: Floats, coef: Floats) -> Floats:

@@ -24,7 +24,7 @@ from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import blanked
 
 # Each alternative is a shape with so many degrees of freedom, and has this share of the level.
-ALTERNATIVES = {Shape(2): {2.5: 0.6}, Shape(25): {8: 0.3}, Shape(80): {20: 0.1}}
+ALTERNATIVES = {Shape(2): {1.2: 0.2, 3: 0.45}, Shape(25): {8: 0.25}, Shape(80): {20: 0.1}}
 BENT = {3.0: 0.25, 10: 0.25}
 MOST_AXES = 50
 # Another curve is allowed for on far less evidence than would select it.

@@ -66,7 +66,7 @@ def resample_selection(
     )
     halves = np.stack([sides, ~sides], axis=1).reshape(-1, n_clusters)[:count]
 
-    located = with_regions(estimate.terms)
+    located = with_regions(estimate.whole_terms)
     tasks = [
         (lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit, located)
         for start in range(0, count, HALVES_PER_TASK)

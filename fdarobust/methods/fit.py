@@ -53,8 +53,8 @@ class Fit(ABC):
     ----------
     problem : Problem
         With the family's dispersion as estimated.
-    whole_blocks : list of Block
-        The problem's blocks, before any was cut down to its regions.
+    whole_terms, whole_blocks : list
+        The terms and the problem's blocks, before any was cut down to its regions.
     coefficients : Coefficients
         Of the scalars and the linear terms.
     choice : Choice or None
@@ -72,7 +72,7 @@ class Fit(ABC):
     def __init__(self, setup: Setup) -> None:
         self.problem, self.terms, self.place = setup.problem, setup.terms, setup.place
         self.plan, self.options = setup.plan, setup.options
-        self.whole_blocks = setup.problem.blocks
+        self.whole_terms, self.whole_blocks = setup.terms, setup.problem.blocks
 
     @cached_property
     def flags(self) -> Flags:

@@ -12,8 +12,12 @@ from fdarobust.lasso.regions import Regions, find_regions
 from fdarobust.mixed.average import fit
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
+from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import Found
 from fdarobust.terms.linear import LinearTerm
+
+# Unusual curves are taken as sound if the fit misses less than this share of them.
+MOSTLY_FITTED = 0.35
 
 
 def _integrals(term: LinearTerm, columns: Floats) -> Floats:
@@ -45,10 +49,16 @@ def locate(working: Working, prior: Prior, terms: Mapping[int, LinearTerm]) -> d
 
 
 def restrict(smooth: Found, terms: Sequence[LinearTerm]) -> tuple[Found, list[LinearTerm]]:
-    """The fit on the regions, with the same rows and curves, and its terms."""
+    """The fit on the regions, with the same curves, and its terms.
+
+    A smooth function can bend to make a fault in some curves harmless, which would pass for a
+    region. So unusual curves have no say in the regions, and come back only if they then fit.
+    """
     working, prior, terms = smooth.fit.working, smooth.fit.prior, list(terms)
-    if not (located := locate(working, prior, with_regions(terms))):
+    if not (wanted := {j: term for j, term in with_regions(terms).items() if j in prior.terms}):
         return smooth, terms
+    unusual = smooth.passes.flags.unusual(list(wanted)) & ~working.problem.protected
+    located = locate(ordinary := working.reweighted(working.weights * ~unusual), prior, wanted)
     blocks = list(working.problem.blocks)
     for j, regions in located.items():
         modes = regions.modes
@@ -56,6 +66,12 @@ def restrict(smooth: Found, terms: Sequence[LinearTerm]) -> tuple[Found, list[Li
         blocks[j] = replace(blocks[j], columns=columns, roughness=modes.roughness)
         terms[j] = replace(terms[j], modes=modes)
         prior = prior.joined(Prior({j: regions.variance / modes.roughness}))
-    final = fit(replace(working, problem=replace(working.problem, blocks=blocks)), [prior])
+    final = fit(replace(ordinary, problem=replace(working.problem, blocks=blocks)), [prior])
+    if (working.weights * unusual).any():
+        widening = np.sqrt((1 + final.variance) / (1 + working.ratio))
+        missed = np.abs(smooth.passes.judge(final).standardised) * widening > BULK
+        if missed[unusual].mean() < MOSTLY_FITTED:
+            weights = working.weights * ~(unusual & missed)
+            final = fit(final.working.reweighted(weights), [prior])
     converged = smooth.converged and final.converged
     return replace(smooth, fit=final, converged=converged), terms

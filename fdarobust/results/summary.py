@@ -8,8 +8,10 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
+from fdarobust.data.labels import show_axis
 from fdarobust.record.live import AnyFit
 from fdarobust.results.reports import reasons
+from fdarobust.results.stretches import list_stretches
 from fdarobust.results.tables import Grid, Page, number
 
 TITLES = {
@@ -177,6 +179,13 @@ def _notes(fit: AnyFit) -> Iterator[str]:
     yield "* Optimistic: the same rows tuned the fit. validate() gives an honest figure."
     if kept.any():
         yield "Effect is the standard deviation of a curve's part of the fitted values."
+    for term, coef in zip(fit.terms, outcome.coefficients.blocks, strict=True):
+        if term.curve.options.regions and coef.any():
+            grid = show_axis(term.curve.grid, fit.layout.sources[term.curve.source].axis)
+            found = list_stretches(pd.Series(term.evaluate(coef) != 0, grid), term.curve.holes)
+            ends = found.map(number) if grid.dtype.kind == "f" else found.astype(str)
+            spans = ", ".join(ends["start"] + " to " + ends["end"])
+            yield f"Regions of {term.curve.name}: {spans}. Its coefficient is zero elsewhere."
     if outcome.shared.any():
         yield "Curves with joint evidence are too weak to keep singly, but help together."
     if fit.terms:

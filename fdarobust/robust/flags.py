@@ -46,6 +46,11 @@ class Flags:
     def odd_covariate(self) -> Bools:
         return any_in_row(self.covariates > FLAG_ABOVE)
 
+    def unusual(self, terms: Sequence[int]) -> Bools:
+        """The rows with an unusual curve in any of these blocks, unless most rows have one."""
+        rows = any_in_row(self.terms[:, [j for j in terms if j < len(self.source_of)]])
+        return rows & (rows.mean() < 0.5)
+
     def strangeness(self, terms: Sequence[int], company: bool = False) -> Floats:
         """Each row's largest isolation among its unusual values; 0 if it has none.
 

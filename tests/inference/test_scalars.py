@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from helpers import model
+from scipy.signal import lfilter
 
 import fdarobust as fr
 from fdarobust.simulation import simulate
@@ -110,3 +111,16 @@ def test_all_is_there_after_loading(tmp_path):
     assert_same(loaded, results, (*FIGURES, "bse", "pvalues"), 0)
     pd.testing.assert_frame_equal(loaded.cov_params(), results.cov_params())
     assert results.df_model == pytest.approx(1 + results.selection_report()["edf"].sum())
+
+
+def test_serial_correlation_is_reported_until_it_is_remedied():
+    data, rng = table(n=400)
+    drift = data.assign(y=data["y"] + 4 * lfilter([1], [1, -0.7], rng.normal(size=400)))
+
+    def warns(frame, **options):
+        return "serial correlation" in str(model("y ~ z", frame, **options).fit().summary())
+
+    assert warns(drift)
+    assert not warns(drift, subjects=np.arange(400) // 20)
+    assert not warns(data)
+    assert not warns(data.sort_values("y"))

@@ -63,3 +63,21 @@ def test_on_dask(weak):
         remote = weak.stability_selection(30, n_jobs=-1).choices
     assert stream.data
     pd.testing.assert_frame_equal(remote, weak.stability_selection(30).choices)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("method", ["robust", "classical"])
+def test_families_and_subjects(family, method):
+    sample, rng = simulate(240, 5, curves="rough"), np.random.default_rng(0)
+    linear = sample.signal / sample.signal.std() + 0.3 * rng.normal(size=80).repeat(3)
+    y = rng.logistic(size=240) < 2 * linear if family == "binomial" else rng.poisson(np.exp(linear))
+    options = {"family": family, "subjects": np.arange(240) // 3}
+    results = model(sample.formula, sample.data | {"y": 1 * y}, **options).fit(method)
+    assert results.stability_selection(20, threshold=0.9).selected == ["x1"]
+
+
+def test_a_bent_fit_is_refused():
+    sample = simulate(120, curves="rough")
+    results = model(sample.formula, sample.data | {"y": sample.y + sample.signal**2})
+    with pytest.raises(fr.exceptions.NotAvailableError, match="nonlinear=True"):
+        results.fit(nonlinear=True).stability_selection()

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import NM, model, spectra
+
+import fdarobust as fr
+from fdarobust.exceptions import NotAvailableError, OptionError
+from fdarobust.inference import bands
+from fdarobust.simulation import simulate
+
+ROUGH = {"curves": "rough", "noise": 1.0}
+
+
+def holds(band, truth):
+    return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
+
+
+def width(band):
+    return np.mean(band["upper"] - band["lower"])
+
+
+@pytest.mark.parametrize(
+    "case", ["clean", "response", "gain", "lad", "binomial", "poisson", "subjects", "nonlinear"]
+)
+def test_coverage_and_width(case):
+    found = []
+    for seed in range(4 if case == "nonlinear" else 12):
+        damage = case if case in ("response", "gain") else ()
+        sample = simulate(200, 1, **ROUGH, damage=damage, seed=seed)
+        data, beta, rng, options = sample.data, sample.betas["x1"], np.random.default_rng(seed), {}
+        linear = sample.signal / 10
+        if case == "binomial":
+            data["y"], beta = 1 * (rng.logistic(size=200) < 2 * linear), beta / 5
+        if case == "poisson":
+            data["y"], beta = rng.poisson(np.exp(1 + linear)), beta / 10
+        if case in ("binomial", "poisson"):
+            options = {"family": case}
+        if case == "subjects":
+            options = {"subjects": np.arange(200) // 4}
+            data["y"] = sample.y + 2 * rng.normal(size=50).repeat(4)
+        if case == "nonlinear":
+            data["y"], beta = sample.y + 5 * linear**2, beta * (1 + linear.mean())
+        results = model(sample.formula, data, **options).fit(
+            "lad" if case == "lad" else "robust", nonlinear=case == "nonlinear"
+        )
+        band, wide = results.conf_band("x1"), results.conf_band("x1", simultaneous=True)
+        assert (wide["upper"] > band["upper"]).all()
+        region = results.region_effect("x1", end=sample.grid[20])
+        total = np.trapezoid(beta[:21], sample.grid[:21])
+        error = np.sqrt(np.mean((band["estimate"] - beta) ** 2))
+        found.append([holds(band, beta), holds(wide, beta) == 1, holds(region, total), width(band), error])
+    pointwise, simultaneous, region, wideness, error = np.mean(found, axis=0)
+    assert pointwise >= 0.9
+    assert min(simultaneous, region) >= 0.75
+    assert wideness < 2.2 * 2 * 1.96 * error
+
+
+def test_band_does_not_pretend_where_the_curves_are_silent():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 60)
+    curves = rng.normal(size=(300, 2)) @ np.array([np.ones(60), np.cos(np.pi * grid)])
+    beta = 1 + np.cos(4 * np.pi * grid)
+    y = np.trapezoid(curves * beta, grid) + rng.normal(0, 0.05, 300)
+    results = fr.FunctionalLinearModel(y, curves).fit()
+    assert holds(results.conf_band("x"), beta) == 1
+    whole = results.region_effect("x")
+    assert abs(whole["estimate"] - 1) < width(whole) < 0.02
+
+
+def test_fine_modes_are_stored_apart_at_no_cost_in_accuracy(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 400)) + rng.normal(size=(150, 400)).cumsum(axis=1) / 5
+    y = x[:, 100] - x[:, 103] + x[:, 250] + rng.normal(0, 0.3, 150)
+    brief = fr.FunctionalLinearModel(y, x).fit()
+    assert brief._fit.uncertainty.roots[0].size <= 128**2
+    monkeypatch.setattr(bands, "JOINT_MODES", 400)
+    whole = fr.FunctionalLinearModel(y, x).fit()
+    assert width(brief.conf_band("x")) == pytest.approx(width(whole.conf_band("x")), rel=0.02)
+    ours, exact = (width(each.region_effect("x", 0.2, 0.4)) for each in (brief, whole))
+    assert ours == pytest.approx(exact, rel=0.1)
+
+
+def test_the_kernels_mean_gradient():
+    sample = simulate(120, 1, **ROUGH)
+    data = sample.data | {"y": sample.y + sample.signal**2 / 10}
+    fit = model(sample.formula, data).fit(nonlinear=True)._fit
+    matrix = bands._mean_gradients(fit.estimate, fit.nonlinear.kernel)[0]
+    expected = fit.sensitivity.means[0] - fit.outcome.coefficients.blocks[0]
+    np.testing.assert_allclose(matrix @ fit.nonlinear.coef, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("scatter", ["snv", "msc", "detrend"])
+def test_what_scatter_correction_removes_is_not_in_the_band(scatter):
+    x, y = spectra(n=100)
+    results = model(f"y ~ f(x, scatter='{scatter}')", {"y": y, "x": x}).fit()
+    whole, part = results.region_effect("x"), results.region_effect("x", 1050, 1150)
+    assert whole.abs().max() < 1e-6 * part["lower"]
+    beta = results.coef_values("x")
+    assert abs(beta.mean()) < beta.std()
+
+
+def test_stretches_add_up_and_are_checked():
+    x, y = spectra()
+    idle = pd.DataFrame(np.random.default_rng(1).normal(size=x.shape), columns=NM)
+    results = model("y ~ f(x) + f(idle)", {"y": y, "x": x, "idle": idle}).fit()
+    whole = results.region_effect("x")["estimate"]
+    assert whole == pytest.approx((results.predict({"x": x + 1e-3, "idle": idle}) - results.fittedvalues).mean() * 1e3)
+    parts = results.region_effect("x", end=1234.5), results.region_effect("x", NM[-1], 1234.5)
+    assert sum(each["estimate"] for each in parts) == pytest.approx(whole)
+    with pytest.raises(OptionError, match="start=0.5 is not on the grid.*1000.0 to 1590.0"):
+        results.region_effect("x", 0.5)
+    with pytest.raises(OptionError, match="nothing of 'x'"):
+        results.region_effect("x", 1100, 1100)
+    for method in results.region_effect, results.conf_band:
+        with pytest.raises(NotAvailableError, match="'idle' was dropped.*conditional"):
+            method("idle")
+
+
+def test_stretches_of_dates_and_round_the_clock():
+    sample = simulate(100, 1, n_points=24, **ROUGH)
+    x, days = sample.curves["x1"], pd.date_range("2020-03-01", periods=24)
+    dated = model("y ~ f(x)", {"y": sample.y, "x": pd.DataFrame(x, columns=days)}).fit()
+    expected = np.trapezoid(dated.coef_values("x")["2020-03-05":"2020-03-10"])
+    assert dated.region_effect("x", "2020-03-05", days[9])["estimate"] == pytest.approx(expected)
+    data = {"y": sample.y, "x": pd.DataFrame(x, columns=np.arange(24.0))}
+    daily = model("y ~ f(x, periodic=24)", data).fit()
+    night = np.trapezoid(daily.coef_values("x").iloc[np.r_[22, 23, 0:7]])
+    assert daily.region_effect("x", 22, 6)["estimate"] == pytest.approx(night)
