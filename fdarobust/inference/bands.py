@@ -13,12 +13,12 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
-from fdarobust.inference.mixture import STEEP, second_moment, weigh_priors
+from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
 from fdarobust.methods.regions import with_regions
 from fdarobust.mixed.regression import compress
-from fdarobust.robust.rows import EVEN_ODDS_AT
+from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
 from fdarobust.terms.linear import LinearTerm
@@ -26,6 +26,10 @@ from fdarobust.terms.linear import LinearTerm
 DRAWS, POINTS_DRAWN = 4000, 500
 # The errors of finer modes than these are all but independent, and are stored as such.
 JOINT_MODES = 128
+# But for this many directions in which the priors disagree, such as the height of a spike.
+SHIFTS = 8
+# For `weigh_priors`: where a band need only hold on average, and where it must hold everywhere.
+PARSIMONY, CAUTIOUS_PARSIMONY = 2.0, 0.75
 # The band allows for what the curves cannot show of this many modes. A direction counts as shown
 # from a signal-to-noise ratio of one over VISIBILITY.
 BROAD_MODES, VISIBILITY = 8, 10.0
@@ -34,12 +38,14 @@ ROWS_FOR_GRADIENT = 300
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """A term's coefficients err by ``roots[j] @ z`` in the leading ones, plus ``tails[j] * z'``.
+    """A term's coefficients err by ``roots[j] @ z`` in the leading ones, and by more in all.
 
+    The rest is ``shifts[j] @ z + tails[j] * z``, each with its own standard normal ``z``.
     A dropped term has no root.
     """
 
     roots: list[Floats | None]
+    shifts: list[Floats]
     tails: list[Floats]
     freedom: float
 
@@ -50,7 +56,8 @@ class Uncertainty:
         """Independent errors of the function on its grid, a few columns at a time."""
         root, tail = self.roots[j], self.tails[j]
         assert root is not None
-        yield term.determined(term.evaluate(np.pad(root, [(0, len(tail) - len(root)), (0, 0)])))
+        root = np.pad(root, [(0, len(tail) - len(root)), (0, 0)])
+        yield term.determined(term.evaluate(np.hstack([root, self.shifts[j]])))
         fine = np.flatnonzero(tail)
         for start in range(0, len(fine), JOINT_MODES):
             modes = np.arange(len(tail))[:, None] == fine[start : start + JOINT_MODES]
@@ -77,48 +84,54 @@ class Uncertainty:
         return max(float(np.quantile(worst, 1 - alpha)), self.critical(alpha)) * sd
 
 
-def measure_uncertainty(fit: Fit, sampling: Sampling, reported: list[Floats]) -> Uncertainty:
-    """Around the ``reported`` coefficients of each term."""
+def measure_uncertainty(
+    fit: Fit, sampling: Sampling, reported: list[Floats], cautious: bool
+) -> Uncertainty:
+    """Around the ``reported`` coefficients of each term.
+
+    A ``cautious`` one is for a whole function or a stretch, where one missed feature is a miss.
+    """
     mixed, working = fit.mixed, fit.mixed.working
     priors = [member.prior for member in mixed.members]
     if fit.variance is None:
         priors = priors_around(working, mixed.prior)
     located = with_regions(fit.terms)
-    if fit.bent is None and mixed.prior.terms and not located.keys() & mixed.prior.terms:
+    if mixed.prior.terms and not (cautious or fit.bent or located.keys() & mixed.prior.terms):
         priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
     if fit.variance is not None and not located:
         # The estimate may have bent to make faulty curves harmless; the band must not follow it.
         unusual = fit.flags.unusual(mixed.prior.terms) & ~fit.problem.protected
-        unusual &= fit.flags.strangeness(mixed.prior.terms) > EVEN_ODDS_AT
+        unusual &= fit.flags.strangeness(mixed.prior.terms) > BULK
         working = working.reweighted(working.weights * ~unusual)
-    components, variance = weigh_priors(working, priors), _error_variance(fit, sampling)
+    components = weigh_priors(working, priors, CAUTIOUS_PARSIMONY if cautious else PARSIMONY)
+    variance = _error_variance(fit, sampling)
 
     gradients = {} if fit.bent is None else _mean_gradients(fit, fit.bent.kernel)
     roots: list[Floats | None] = [None] * len(reported)
     tails: list[Floats] = [np.zeros(len(coef)) for coef in reported]
+    shifts: list[Floats] = [np.zeros((len(coef), 0)) for coef in reported]
     for j in np.flatnonzero(fit.coefficients.kept).tolist():
-        size, own = min(len(reported[j]), JOINT_MODES), fit.coefficients.blocks[j]
-        maps: dict[int, Floats] = {j: np.eye(size)}
-        squares = np.sum([each.squares(j, own, variance) for each in components], axis=0)
-        if j in gradients:
-            maps[len(reported)], finer = gradients[j][:size], gradients[j][size:]
-            if len(finer):
-                bend = (reported[j] - own)[size : size + len(finer)]
-                moment = second_moment(components, {len(reported): finer}, bend, variance)
-                squares[size : size + len(finer)] += np.diagonal(moment)
-        moment = second_moment(components, maps, reported[j][:size], variance)
-        if j not in located:
-            columns = components[0].posterior.regression.contrasts(
-                working.problem.columns[j][:, :BROAD_MODES]
-            )
-            broad = slice(columns.shape[1])
-            moment[broad, broad] += _unseen(columns / np.sqrt(variance), reported[j])
-        strength, axes = np.linalg.eigh(moment)
-        seen = strength >= 1e-15 * strength[-1]
-        roots[j] = axes[:, seen] * np.sqrt(strength[seen])
-        tails[j][size:] = np.sqrt(squares[size:])
+        through = {len(reported): gradients[j]} if j in gradients else {}
+        errors = [each.errors(j, reported[j], through, variance) for each in components]
+        broad = working.problem.columns[j][:, : BROAD_MODES * (j not in located)]
+        white = components[0].posterior.regression.contrasts(broad) / np.sqrt(variance)
+        roots[j], shifts[j], tails[j] = _condensed(errors, _unseen(white, reported[j]))
     freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
-    return Uncertainty(roots, tails, float(freedom))
+    return Uncertainty(roots, shifts, tails, float(freedom))
+
+
+def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Floats]:
+    """The sum of these, as one term's entries in `Uncertainty`."""
+    axes, sizes, _ = np.linalg.svd(np.hstack([each.shifts for each in errors]), full_matrices=False)
+    size = min(len(axes), JOINT_MODES)
+    shifts, rest = np.hsplit(axes * sizes, [SHIFTS * (size < len(axes))])
+    joint = sum((each.covariance(size) for each in errors), rest[:size] @ rest[:size].T)
+    joint[: len(unseen), : len(unseen)] += unseen
+    strength, vectors = np.linalg.eigh(joint)
+    seen = strength >= 1e-15 * strength[-1]
+    squares = sum((each.variances for each in errors), np.vecdot(rest, rest))
+    squares[:size] = 0
+    return vectors[:, seen] * np.sqrt(np.abs(strength[seen])), shifts, np.sqrt(squares.clip(0))
 
 
 def _error_variance(fit: Fit, sampling: Sampling) -> float:

@@ -15,9 +15,6 @@ from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 
 NEGLIGIBLE = 1e-4
-# A shape's prior weight falls with this power of the variance that it leaves. Otherwise a rough
-# shape that the data can neither use nor rule out would set the width of every band.
-PARSIMONY = 2.0
 
 
 class Steep(Shape):
@@ -33,6 +30,28 @@ STEEP = tuple(map(Steep, (1, 2, 4, 8, 16)))
 
 
 @dataclass(frozen=True)
+class Errors:
+    """Of some coefficients, with the covariance ``plus @ plus.T + diag(own) - minus @ minus.T``.
+
+    The errors ``shifts``, of the estimate from each multiple's mean, come on top.
+    """
+
+    shifts: Floats
+    own: Floats
+    plus: Floats
+    minus: Floats
+
+    def covariance(self, size: int) -> Floats:
+        """Of the leading coefficients."""
+        plus, minus = self.plus[:size], self.minus[:size]
+        return np.diag(self.own[:size]) + plus @ plus.T - minus @ minus.T
+
+    @property
+    def variances(self) -> Floats:
+        return self.own + np.vecdot(self.plus, self.plus) - np.vecdot(self.minus, self.minus)
+
+
+@dataclass(frozen=True)
 class Component:
     """One prior, with the probability of each of its multiples."""
 
@@ -40,39 +59,32 @@ class Component:
     posterior: Posterior
     chances: Floats
 
-    def _stacked(self, maps: Mapping[int, Floats]) -> Floats:
-        """``maps`` as one matrix from the prior-scaled coefficients."""
-        stacked = np.zeros((len(next(iter(maps.values()))), len(self.prior.stacked)))
-        for j, part in zip(self.prior.terms, self.prior.groups.slices, strict=True):
-            if j in maps:
-                width = min(maps[j].shape[1], part.stop - part.start)
-                stacked[:, part.start : part.start + width] = maps[j][:, :width]
-        return stacked * self.posterior.root
+    def errors(
+        self, j: int, about: Floats, through: Mapping[int, Floats], variance: float
+    ) -> Errors:
+        """Of ``about`` as an estimate of block ``j``'s coefficients, weighted by the chances.
 
-    def second_moment(self, maps: Mapping[int, Floats], about: Floats, variance: float) -> Floats:
-        """Of the sum of ``maps[j] @ coefficients[j]``, weighted by the chances."""
-        posterior, stacked = self.posterior, self._stacked(maps)
-        seen, gains = stacked @ posterior.axes, posterior.gains(posterior.multiples)
-        unseen = stacked - seen @ posterior.axes.T
-        apart = seen @ (gains * posterior.moments).T - about[:, None]
-        within = (seen * (self.chances @ gains)) @ seen.T
-        within += (self.chances @ posterior.multiples) * unseen @ unseen.T
-        return variance * within + (apart * self.chances) @ apart.T
-
-    def squares(self, j: int, about: Floats, variance: float) -> Floats:
-        """The diagonal of `second_moment` for all of one block's own coefficients."""
-        squares = self.chances.sum() * about**2
-        if j in self.prior.terms:
-            posterior, part = self.posterior, self.prior.groups.slices[self.prior.terms.index(j)]
-            axes, root = posterior.axes[part], posterior.root[part]
-            gains = posterior.gains(posterior.multiples)
-            unseen = np.maximum(1 - np.vecdot(axes, axes), 0) * (self.chances @ posterior.multiples)
-            apart = (
-                root[:, None] * (axes @ (gains * posterior.moments).T) - about[: len(root), None]
-            )
-            within = root**2 * (axes**2 @ (self.chances @ gains) + unseen)
-            squares[: len(root)] = variance * within + apart**2 @ self.chances
-        return squares
+        ``through`` has matrices by which other blocks' coefficients add to the leading ones.
+        """
+        posterior, count = self.posterior, len(about)
+        seen, own = np.zeros((count, len(posterior.strength))), np.zeros(count)
+        plus: list[Floats] = [np.zeros((count, 0))]
+        for k, part in zip(self.prior.terms, self.prior.groups.slices, strict=True):
+            root, axes = posterior.root[part], posterior.axes[part]
+            if k == j:
+                seen[: len(root)] += root[:, None] * axes
+                own[: len(root)] = root**2
+            elif k in through:
+                matrix = through[k][:, : len(root)] * root
+                plus.append(np.pad(matrix, [(0, count - len(matrix)), (0, 0)]))
+                seen += plus[-1] @ axes
+        multiples, gains = posterior.multiples, posterior.gains(posterior.multiples)
+        scale = variance * float(self.chances @ multiples)
+        settled = variance * (self.chances * multiples) @ (gains * posterior.strength)
+        shifts = (seen @ (gains * posterior.moments).T - about[:, None]) * np.sqrt(self.chances)
+        return Errors(
+            shifts, scale * own, np.sqrt(scale) * np.hstack(plus), seen * np.sqrt(settled)
+        )
 
 
 def _spread(posterior: Posterior) -> float:
@@ -83,9 +95,13 @@ def _spread(posterior: Posterior) -> float:
     return float(chances @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
 
 
-def weigh_priors(working: Working, priors: Sequence[Prior]) -> list[Component]:
+def weigh_priors(working: Working, priors: Sequence[Prior], parsimony: float) -> list[Component]:
+    """A shape's prior weight falls with this power of the variance that it leaves.
+
+    Otherwise a rough shape that the data can neither use nor rule out would decide every width.
+    """
     posteriors = [working.posterior(prior) for prior in priors]
-    logs = [-each.deviances / 2 - PARSIMONY * np.log(_spread(each)) for each in posteriors]
+    logs = [-each.deviances / 2 - parsimony * np.log(_spread(each)) for each in posteriors]
     top = max(each.max() for each in logs)
     chances = [np.exp(each - top) for each in logs]
     total = sum(each.sum() for each in chances)
@@ -94,9 +110,3 @@ def weigh_priors(working: Working, priors: Sequence[Prior]) -> list[Component]:
         for prior, posterior, each in zip(priors, posteriors, chances, strict=True)
         if each.sum() > NEGLIGIBLE * total
     ]
-
-
-def second_moment(
-    components: Sequence[Component], maps: Mapping[int, Floats], about: Floats, variance: float
-) -> Floats:
-    return np.sum([each.second_moment(maps, about, variance) for each in components], axis=0)

@@ -12,13 +12,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from fdarobust._numerics import median, robust_sd
 from fdarobust._resources import progress_bar
 from fdarobust._typing import Floats, Ints
 from fdarobust.fitting.problem import Block
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
 from fdarobust.mixed import average, reml
-from fdarobust.mixed.curvature import fixed_kernel
+from fdarobust.mixed.curvature import fixed_kernel, leading_axes
+from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import blanked
@@ -33,6 +35,8 @@ SOME_EVIDENCE = 0.5
 UNDERSMOOTHING = 4.0
 # With more curves kept than this, the others' priors hardly change when one is left out.
 MOST_RETUNED = 12
+# In robust standard deviations. It costs 1% of the information in normal errors.
+BOUND = 2.0
 
 
 @dataclass(frozen=True)
@@ -72,19 +76,25 @@ def measure_significance(fit: Fit, sampling: Sampling) -> CurveTests:
                     null = average.fit(null, [reml.shared_prior(null, others)[0]], 0.1).working
                 prior = _null_prior(null, others, [*further, *dropped])
                 null = reml.tune_ratio(null, prior)
+            posterior = null.posterior(prior)
+            resid = _residuals(fit, posterior, sampling)
             # Weights from a fit with the curve favour it, by as much as they follow the residuals.
             favour = 1.0
             if kept[j] and fit.variance is not None:
-                favour = min(sampling.mean_slope(working.precision), 1)
-            pvalues[j] = _test(null, prior, sampling, blocks[j], bends.get(j), favour)
+                favour = 1 / min(sampling.mean_slope(working.precision), 1)
+            alternatives = _alternatives(blocks[j], bends.get(j))
+            pvalues[j] = _test(posterior, resid, sampling, alternatives, favour)
             counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
             bar.update()
     return CurveTests(pvalues, counts)
 
 
 def _bend(fit: Fit, j: int, block: Block) -> Block:
-    columns = fixed_kernel(j, fit.terms[j], block)[1]
-    return Block(columns - columns.mean(axis=0), np.zeros(columns.shape[1]))
+    """What a smooth function of the curve has beyond a linear one."""
+    (features, plain), (_, varied) = (fixed_kernel(j, fit.terms[j], block, k) for k in (1, 6))
+    columns, lines = np.hstack([plain, varied]), features @ leading_axes(features)
+    lines = np.linalg.qr(np.column_stack([np.ones(len(lines)), lines]))[0]
+    return Block(columns - lines @ (lines.T @ columns), np.zeros(columns.shape[1]))
 
 
 def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]) -> Prior:
@@ -93,21 +103,39 @@ def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int
     return prior.joined(Prior({j: v for j, (v, gain) in found.items() if gain > SOME_EVIDENCE}))
 
 
+def _residuals(fit: Fit, posterior: Posterior, sampling: Sampling) -> Floats:
+    """White ones, bounded, since faults may pass for noise in a model that lacks the curve."""
+    regression = posterior.regression
+    resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]
+    counts = sampling.copies * (regression.precision > 0)
+    if fit.variance is None or not fit.problem.is_gaussian or not counts.any():
+        return resid
+    single = resid / np.sqrt(sampling.copies)
+    centre = median(single, counts)
+    limit = BOUND * robust_sd(single - centre, counts)
+    resid = single.clip(centre - limit, centre + limit) * np.sqrt(counts)
+    hat = regression.whiten(regression.scalar_scores)
+    return resid - hat @ (resid @ hat)
+
+
 def _test(
-    null: Working, prior: Prior, sampling: Sampling, block: Block, bend: Block | None, favour: float
+    posterior: Posterior,
+    resid: Floats,
+    sampling: Sampling,
+    candidates: Iterator[tuple[Floats, dict[float, float]]],
+    favour: float,
 ) -> float:
-    posterior = null.posterior(prior)
-    resid = favour * posterior.whiten(posterior.regression.y[:, None], UNDERSMOOTHING)[:, 0]
-    hat = posterior.regression.whiten(posterior.regression.scalar_scores)
+    regression = posterior.regression
+    hat = regression.whiten(regression.scalar_scores)
     pvalues, shares = [], []
-    for columns, alternatives in _alternatives(block, bend):
+    for columns, alternatives in candidates:
         white = posterior.whiten(columns, UNDERSMOOTHING)
         strength, axes = (each[..., -MOST_AXES:] for each in np.linalg.eigh(white.T @ white))
-        seen = strength > 1e-13 * (null.precision @ np.vecdot(columns, columns)) + 1e-200
+        seen = strength > 1e-13 * (regression.precision @ np.vecdot(columns, columns)) + 1e-200
         if not seen.any():
             continue
         strength, axes = strength[seen], white @ (axes[:, seen] / np.sqrt(strength[seen]))
-        scores = sampling.scores(axes, resid / favour, hat, 0.0)
+        scores = sampling.scores(axes, resid * favour, hat, 0.0)
         # Each row has the axes' weights for one size of effect.
         signals = np.geomspace(1e-2, 1e14, 97)[:, None] * strength / strength[-1]
         gains = signals / (1 + signals)

@@ -58,7 +58,7 @@ def measure_curvature(
         features, kernel = fixed_kernel(j, terms[j], problem.blocks[j], views_used)
         # What the linear term could follow is no sign of a bend, selected or not.
         kernel = posterior.whiten(kernel, power=1)
-        lines = np.linalg.qr(posterior.regression.contrasts(features @ _leading(features)))[0]
+        lines = np.linalg.qr(posterior.regression.contrasts(features @ leading_axes(features)))[0]
         kernel -= lines @ (lines.T @ kernel)
         statistics = np.sqrt(np.sum((kernel.T @ flipped) ** 2, axis=0))
         scores.append((statistics - statistics.mean()) / (statistics.std() + 1e-300))
@@ -92,7 +92,7 @@ def fixed_kernel(
     return features, kernel @ (axes / np.sqrt(np.maximum(strength, 1e-10)))
 
 
-def _leading(features: Floats) -> Floats:
+def leading_axes(features: Floats) -> Floats:
     """Roughly the first principal axes, by one pass of subspace iteration."""
     count = min(len(features) // 8, LANDMARKS // 2, features.shape[1] // 2)
     given = features[:, : features.shape[1] // 2]

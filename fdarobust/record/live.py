@@ -203,7 +203,11 @@ class LiveFit:
 
     @on_demand
     def uncertainty(self) -> Uncertainty:
-        return measure_uncertainty(self.estimate, self.sampling, reported_coefficients(self))
+        return measure_uncertainty(self.estimate, self.sampling, reported_coefficients(self), False)
+
+    @on_demand
+    def cautious(self) -> Uncertainty:
+        return measure_uncertainty(self.estimate, self.sampling, reported_coefficients(self), True)
 
     @on_demand
     def calibration(self) -> Calibration:

@@ -172,6 +172,7 @@ class SavedFit:
     scalar_errors: ScalarErrors
     curve_tests: CurveTests | None
     uncertainty: Uncertainty
+    cautious: Uncertainty
     calibration: Calibration
     fences: dict[str, Fence]
     ranges: Floats

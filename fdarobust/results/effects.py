@@ -106,7 +106,7 @@ class EffectResults(CurveResults):
         return self._fit.statistics.df_resid
 
     def _measured(self, name: str) -> int:
-        if self._fit.uncertainty.roots[j := self._position(name)] is None:
+        if not self._fit.outcome.coefficients.kept[j := self._position(name)]:
             raise NotAvailableError(
                 f"{name!r} was dropped, and intervals are conditional on the curves kept: its "
                 "coefficient is zero by selection, not by measurement. Refit with select=False in "
@@ -137,7 +137,7 @@ class EffectResults(CurveResults):
         """
         require_share("alpha", alpha)
         j, fit = self._measured(name), self._fit
-        term, uncertainty = fit.terms[j], fit.uncertainty
+        term, uncertainty = fit.terms[j], fit.cautious
         weights = stretch_weights(term.curve, fit.layout.sources[term.curve.source], start, end)
         estimate = weights @ term.determined(self.coef_values(name).to_numpy())
         error = fit.outcome.units.y_scale * uncertainty.std_error(j, term, weights)
@@ -165,7 +165,10 @@ class EffectResults(CurveResults):
         require_share("alpha", alpha)
         j, fit = self._measured(name), self._fit
         term, estimate = fit.terms[j], self.coef_values(name)
-        half = fit.outcome.units.y_scale * fit.uncertainty.half_width(j, term, alpha, simultaneous)
+        half = fit.uncertainty.half_width(j, term, alpha, simultaneous)
+        if simultaneous:
+            half = np.maximum(half, fit.cautious.half_width(j, term, alpha, simultaneous))
+        half *= fit.outcome.units.y_scale
         return pd.DataFrame(
             {"estimate": estimate, "lower": estimate - half, "upper": estimate + half}
         )

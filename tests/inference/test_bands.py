@@ -48,7 +48,9 @@ def test_coverage_and_width(case):
         region = results.region_effect("x1", end=sample.grid[20])
         total = np.trapezoid(beta[:21], sample.grid[:21])
         error = np.sqrt(np.mean((band["estimate"] - beta) ** 2))
-        found.append([holds(band, beta), holds(wide, beta) == 1, holds(region, total), width(band), error])
+        found.append(
+            [holds(band, beta), holds(wide, beta) == 1, holds(region, total), width(band), error]
+        )
     pointwise, simultaneous, region, wideness, error = np.mean(found, axis=0)
     assert pointwise >= 0.9
     assert min(simultaneous, region) >= 0.75
@@ -93,17 +95,19 @@ def test_what_scatter_correction_removes_is_not_in_the_band(scatter):
     x, y = spectra(n=100)
     results = model(f"y ~ f(x, scatter='{scatter}')", {"y": y, "x": x}).fit()
     whole, part = results.region_effect("x"), results.region_effect("x", 1050, 1150)
-    assert whole.abs().max() < 1e-6 * part["lower"]
+    assert whole.abs().max() < 1e-6 * width(part)
     beta = results.coef_values("x")
     assert abs(beta.mean()) < beta.std()
 
 
 def test_stretches_add_up_and_are_checked():
     x, y = spectra()
-    idle = pd.DataFrame(np.random.default_rng(1).normal(size=x.shape), columns=NM)
+    idle = 0 * x
     results = model("y ~ f(x) + f(idle)", {"y": y, "x": x, "idle": idle}).fit()
     whole = results.region_effect("x")["estimate"]
-    assert whole == pytest.approx((results.predict({"x": x + 1e-3, "idle": idle}) - results.fittedvalues).mean() * 1e3)
+    assert whole == pytest.approx(
+        (results.predict({"x": x + 1e-3, "idle": idle}) - results.fittedvalues).mean() * 1e3
+    )
     parts = results.region_effect("x", end=1234.5), results.region_effect("x", NM[-1], 1234.5)
     assert sum(each["estimate"] for each in parts) == pytest.approx(whole)
     with pytest.raises(OptionError, match="start=0.5 is not on the grid.*1000.0 to 1590.0"):

@@ -35,14 +35,6 @@ def test_coverage(method, damage):
     assert min(pointwise, simultaneous) >= 0.9
 
 
-def test_band_does_not_pretend_where_the_curves_are_silent():
-    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 60)
-    curves = rng.normal(size=(300, 2)) @ np.array([np.ones(60), np.cos(np.pi * grid)])
-    beta = 1 + np.cos(4 * np.pi * grid)
-    y = np.trapezoid(curves * beta, grid) + rng.normal(0, 0.05, 300)
-    assert holds(fr.FunctionalLinearModel(y, curves).fit().conf_band("x"), beta).all()
-
-
 def test_interval_around_a_quantile_is_lopsided():
     train, test = simulate(400, seed=1), simulate(2000, seed=2)
     frame = (

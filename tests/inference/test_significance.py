@@ -77,7 +77,9 @@ def test_a_curve_that_acts_only_through_a_bend():
 def test_a_weight_is_a_repeat():
     sample = simulate(80, **ROUGH | {"noise": 8.0})
     counts = np.arange(80) % 3 + 1
-    data = {name: pd.DataFrame(x).iloc[np.arange(80).repeat(counts)] for name, x in sample.data.items()}
+    data = {
+        name: pd.DataFrame(x).iloc[np.arange(80).repeat(counts)] for name, x in sample.data.items()
+    }
     data = {name: x.to_numpy().squeeze() for name, x in data.items()}
     np.testing.assert_allclose(
         pvalues(sample.formula, sample.data, weights=counts), pvalues(sample.formula, data), 1e-4

@@ -143,6 +143,11 @@ def _inference(old: Record) -> Record:
     uncertainty, outcome, assessment = old["uncertainty"], old["outcome"], old["assessment"]
     count = len(errors := uncertainty["std_errors"])
     size = float(assessment["freedom"].sum()) + count
+    blocks = outcome["coefficients"]["blocks"]
+    bands = _without(uncertainty, "std_errors") | {
+        "shifts": [np.zeros((len(coef), 0)) for coef in blocks],
+        "tails": [np.zeros(len(coef)) for coef in blocks],
+    }
     return {
         "statistics": dict.fromkeys(("rsquared", "llf", "aic", "bic", "df_resid"), np.nan)
         | {"df_model": size - 1, "serial_correlation": None},
@@ -152,8 +157,8 @@ def _inference(old: Record) -> Record:
             "correlation": np.where(np.eye(count), 1.0, np.nan),
             "freedom": np.full(count, float(uncertainty["freedom"])),
         },
-        "uncertainty": _without(uncertainty, "std_errors")
-        | {"tails": [0 * coef for coef in outcome["coefficients"]["blocks"]]},
+        "uncertainty": bands,
+        "cautious": bands,
     }
 
 
