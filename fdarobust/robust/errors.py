@@ -18,6 +18,7 @@ from fdarobust.fitting.problem import Problem
 DEGREES = np.array([30, 8, 4, 2.5])
 STRETCHES = np.array([1, 1.5, 2.3, 0.67])
 TAIL_COST = 12.0
+STEEPER = np.array([1, 1.4, 2, 3, 5])
 DISPERSIONS = np.geomspace(1e-4, 3, 12)
 
 
@@ -84,9 +85,11 @@ def sound_laws(
         return Laws(density, weights, costs, scaled > 0, standard, scale, resid, scale)
 
     if problem.family.name == "binomial":
-        family = problem.family
+        # Wrong labels flatten a fit, so the sound rows may follow a steeper one.
+        family, centre = problem.family, problem.family.link(bulk @ y / bulk.sum())
         mean = family.mean(linear := linear / np.sqrt(1 + np.pi / 8 * variance))
-        density, spread = np.exp(family.log_density(y, linear))[None], np.sqrt(mean * (1 - mean))
+        density = np.exp(family.log_density(y, centre + STEEPER[:, None] * (linear - centre)))
+        spread = np.sqrt(mean * (1 - mean))
     else:
         # Counts that vary more than a Poisson law allows are no faults, whatever the family.
         alphas = DISPERSIONS[:, None] + np.minimum(variance, DISPERSIONS[-1])
@@ -96,7 +99,7 @@ def sound_laws(
     resid, cost = y - mean, np.zeros(len(density))
     standard = resid / np.maximum(spread, 1e-6)
     weights = np.ones_like(density)
-    if len(density) > 1:
+    if problem.family.name != "binomial":
         weights /= 1 + (standard / 3) ** 2
     resid = resid - median(resid[rows], bulk[rows])
     typical = max(robust_sd(resid[rows], bulk[rows]), 1.0)

@@ -14,7 +14,7 @@ from fdarobust.mixed import reml
 from fdarobust.mixed.average import Average, fit
 from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.working import Working
-from fdarobust.robust.passes import Passes
+from fdarobust.robust.passes import Passes, Rows
 from fdarobust.robust.rows import Judgement
 from fdarobust.robust.selection import Choice, choose_curves, evidence_needed
 from fdarobust.robust.starts import FIRST_SHAPE, first_rows
