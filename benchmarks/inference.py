@@ -209,8 +209,10 @@ def main():
 
     for part in arguments.only:
         found = measure(part)
-        means = found.groupby(level=-1, sort=False).mean()
-        print(f"{part}\n{found.round(3)}\n\nmeans\n{means.round(3)}\n", flush=True)
+        print(f"{part}\n{found.round(3)}\n")
+        for level in (-2, -1) if part != "scalars" else ():
+            means = found.groupby(level=level, sort=False).mean()
+            print(f"{part}, means\n{means.round(3)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Coverage of intervals, bands and quantiles, and what they cost.
+"""Coverage of intervals, bands and quantiles by each method, and what they cost.
 
-python benchmarks/uncertainty.py [--runs 100] [--jobs 2] [--data FOLDER]
+python benchmarks/uncertainty.py [--runs 100] [--jobs 2]
 """
 
 import argparse
@@ -8,9 +8,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import draw, geomean, start, timed
+from common import draw, start, timed
 from joblib import Parallel, delayed
-from real import add_data_option, data_sets
 
 import fdarobust as fr
 from fdarobust.simulation import simulate
@@ -26,7 +25,8 @@ DAMAGE = {"clean": (), "responses": "response", "curves": "peak"}
 
 
 def holds(frame, values):
-    low, high = frame.iloc[:, -2].to_numpy(), frame.iloc[:, -1].to_numpy()
+    ends = ["lower", "upper"] if "lower" in frame else ["obs_ci_lower", "obs_ci_upper"]
+    low, high = frame[ends].to_numpy().T
     return (low <= values) & (values <= high)
 
 
@@ -47,33 +47,6 @@ def simulated(method, damage, beta, curves, run):
         row["pointwise"] = holds(fit.conf_band("x1"), train.betas["x1"]).mean()
         row["simultaneous"] = holds(fit.conf_band("x1", simultaneous=True), train.betas["x1"]).all()
     return row
-
-
-def real(name, y, curves, subjects, damage, run):
-    rng = np.random.default_rng(run)
-    units = (
-        pd.factorize(next(iter(curves.values())).sum(axis=1))[0] if subjects is None else subjects
-    )
-    distinct = rng.permutation(np.unique(units))
-    test = np.isin(units, distinct[: len(distinct) // 4])
-    response, train = y[~test], {key: x[~test].copy() for key, x in curves.items()}
-    bad = rng.choice(len(response), round(0.15 * len(response)), replace=False)
-    if damage == "responses":
-        response[bad] += 10 * response.std()
-    for x in train.values() if damage == "curves" else ():
-        x.iloc[bad] = x.median().to_numpy() + 5 * (x.iloc[bad] - x.median())
-    groups = None if subjects is None else subjects[~test]
-    fit = fr.FunctionalLinearModel(response, train, subjects=groups).fit()
-    with warnings.catch_warnings(action="ignore", category=fr.exceptions.ExtrapolationWarning):
-        frame = fit.get_prediction({key: x[test] for key, x in curves.items()}).summary_frame(0.1)
-    width = (frame["obs_ci_upper"] - frame["obs_ci_lower"]).median()
-    return {
-        "data": name,
-        "damage": damage,
-        "held": holds(frame, y[test]).sum(),
-        "rows": test.sum(),
-        "width": width,
-    }
 
 
 def upper_quantile(method, damage, run):
@@ -105,6 +78,7 @@ def costs(n, n_curves, method):
     return {
         "fit, s": one,
         "intervals, in fits": both / one,
+        "tests, in fits": timed(fit.curve_tests, 1)[0] / one,
         "100 subsamples, in fits": halves / one,
     }
 
@@ -113,7 +87,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=2)
-    add_data_option(parser)
     arguments = parser.parse_args()
     start()
     runs = range(arguments.runs)
@@ -133,22 +106,6 @@ def main():
         found.groupby(level=[0, 1, 2, 3], sort=False).mean().groupby(level=[0, 1, 2], sort=False)
     )
     print(f"mean over the betas\n{by_beta.mean().round(3)}\n\nleast\n{by_beta.min().round(3)}\n")
-
-    sets = data_sets(arguments.data).items()
-    found = table(
-        real, [(k, *v, damage, run) for k, v in sets for damage in DAMAGE for run in runs[:10]]
-    )
-    totals, widths = (
-        found.groupby("damage")[["held", "rows"]].sum(),
-        found.groupby(["damage", "data"])["width"].mean(),
-    )
-    for damage in DAMAGE:
-        ratios = widths[damage] / widths["clean"]
-        print(
-            f"real, {damage}: 90% intervals hold {totals.eval('held / rows')[damage]:.3f}; "
-            f"width over clean {geomean(ratios):.2f}, "
-            f"at most {ratios.max():.2f} ({ratios.idxmax()})"
-        )
 
     cases = [
         (m, d, run)

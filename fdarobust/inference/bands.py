@@ -29,7 +29,7 @@ JOINT_MODES = 128
 # But for this many directions in which the priors disagree, such as the height of a spike.
 SHIFTS = 8
 # For `weigh_priors`: where a band need only hold on average, and where it must hold everywhere.
-PARSIMONY, CAUTIOUS_PARSIMONY = 2.0, 0.75
+PARSIMONY, CAUTIOUS_PARSIMONY = 2.0, 0.5
 # The band allows for what the curves cannot show of this many modes. A direction counts as shown
 # from a signal-to-noise ratio of one over VISIBILITY.
 BROAD_MODES, VISIBILITY = 8, 10.0

@@ -26,7 +26,11 @@ from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import blanked
 
 # Each alternative is a shape with so many degrees of freedom, and has this share of the level.
-ALTERNATIVES = {Shape(2): {1.2: 0.2, 3: 0.45}, Shape(25): {8: 0.25}, Shape(80): {20: 0.1}}
+ALTERNATIVES: dict[Shape, dict[float, float]] = {
+    Shape(2): {1.2: 0.2, 3: 0.45},
+    Shape(25): {8: 0.25},
+    Shape(80): {20: 0.1},
+}
 BENT = {3.0: 0.25, 10: 0.25}
 MOST_AXES = 50
 # Another curve is allowed for on far less evidence than would select it.
@@ -35,8 +39,8 @@ SOME_EVIDENCE = 0.5
 UNDERSMOOTHING = 4.0
 # With more curves kept than this, the others' priors hardly change when one is left out.
 MOST_RETUNED = 12
-# In robust standard deviations. It costs 1% of the information in normal errors.
-BOUND = 2.0
+# Hampel's pull of a residual by its size, both in robust standard deviations.
+PULL = (0, 2, 2.5, 4.5), (0, 2, 2, 0)
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,9 @@ def _residuals(fit: Fit, posterior: Posterior, sampling: Sampling) -> Floats:
         return resid
     single = resid / np.sqrt(sampling.copies)
     centre = median(single, counts)
-    limit = BOUND * robust_sd(single - centre, counts)
-    resid = single.clip(centre - limit, centre + limit) * np.sqrt(counts)
+    spread = robust_sd(single - centre, counts) or 1.0
+    sizes = np.interp(np.abs(single - centre) / spread, *PULL)
+    resid = (centre + np.sign(single - centre) * sizes * spread) * np.sqrt(counts)
     hat = regression.whiten(regression.scalar_scores)
     return resid - hat @ (resid @ hat)
 

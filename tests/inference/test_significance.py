@@ -62,8 +62,10 @@ def test_bad_rows_cannot_buy_an_effect():
 
 @pytest.mark.parametrize("damage", ["response", "peak", "gain"])
 def test_bad_rows_cannot_hide_one(damage):
-    sample = simulate(150, **ROUGH | {"noise": 6.0}, damage=damage)
-    assert pvalues(sample.formula, sample.data)["x1"] < 1e-3
+    samples = [simulate(150, **ROUGH | {"noise": 6.0}, damage=damage, seed=k) for k in range(5)]
+    found = [pvalues(sample.formula, sample.data)["x1"] for sample in samples]
+    assert max(found) < 0.05
+    assert np.median(found) < 1e-5
 
 
 def test_a_curve_that_acts_only_through_a_bend():
