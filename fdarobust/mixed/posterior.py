@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Floats, Ints
-from fdarobust.mixed.regression import Likelihood, Regression
+from fdarobust.mixed.regression import CHUNK_CELLS, Likelihood, Regression
 
 # The prior variance of the strongest direction over its sampling variance: from nothing to
 # the most that rounding allows. The deviance can have two minima in it, so all are tried.
@@ -19,29 +19,48 @@ SIGNALS = np.geomspace(1e-3, 1e11, 29)
 ONE = np.ones(1)
 
 
+def smaller_gram(columns: Floats, root: Floats) -> Floats:
+    """The smaller Gram matrix of ``columns * root``, which is never formed whole if it is wide."""
+    if len(root) <= len(columns):
+        return (scaled := columns * root).T @ scaled
+    return row_gram(columns, root)
+
+
+def row_gram(columns: Floats, root: Floats) -> Floats:
+    gram, stride = np.zeros((len(columns),) * 2), max(CHUNK_CELLS // len(columns), 1000)
+    for start in range(0, len(root), stride):
+        gram += (
+            scaled := columns[:, start : start + stride] * root[start : start + stride]
+        ) @ scaled.T
+    return gram
+
+
 class Spectrum:
     """Whitened columns ``data[:, :-1]`` times ``root``, and their response, on principal axes."""
 
     def __init__(self, data: Floats, root: Floats, likelihood: Likelihood) -> None:
         self.root, self.likelihood = root, likelihood
-        scaled, y = data[:, : len(root)] * root, data[:, -1]
-        self._wide = scaled if scaled.shape[1] > len(scaled) else None
-        gram = scaled.T @ scaled if self._wide is None else scaled @ scaled.T
-        strength, axes = np.linalg.eigh(gram)
+        columns, y = data[:, : len(root)], data[:, -1]
+        self._data, self._is_wide = data, len(root) > len(data)
+        strength, axes = np.linalg.eigh(smaller_gram(columns, root))
         first = strength.searchsorted(max(1e-14 * strength.max(initial=0), 1e-24))
         self.strength, self._vectors = strength[first:], axes[:, first:]
-        if self._wide is None:
-            self.moments = (y @ scaled) @ self._vectors
-        else:
+        if self._is_wide:
             self.moments = (y @ self._vectors) * np.sqrt(self.strength)
+        else:
+            self.moments = (y @ columns * root) @ self._vectors
         self.total = float(y @ y)
+
+    @property
+    def _columns(self) -> Floats:
+        return self._data[:, : len(self.root)]
 
     @cached_property
     def axes(self) -> Floats:
         """Orthonormal directions among the prior-scaled coefficients."""
-        if self._wide is None:
+        if not self._is_wide:
             return self._vectors
-        return self._wide.T @ (self._vectors / np.sqrt(self.strength))
+        return self.root[:, None] * (self._columns.T @ (self._vectors / np.sqrt(self.strength)))
 
     @cached_property
     def multiples(self) -> Floats:
@@ -77,9 +96,10 @@ class Spectrum:
     def coef(self, gain: Floats | None = None) -> Floats:
         """For one row of `gains`, or a weighted sum of them; by default at the prior itself."""
         gain = self.gains(ONE)[0] if gain is None else gain
-        if self._wide is None:
+        if not self._is_wide:
             return self.root * (self._vectors @ (gain * self.moments))
-        return self.root * (self._vectors @ (gain * self.moments / self.strength**0.5) @ self._wide)
+        dual = self._vectors @ (gain * self.moments / np.sqrt(self.strength))
+        return self.root**2 * (dual @ self._columns)
 
     def freedom(self, gain: Floats | None = None) -> Floats:
         """Effective degrees of freedom of each column."""
@@ -111,6 +131,11 @@ class Posterior(Spectrum):
     def __init__(self, regression: Regression, variances: Floats) -> None:
         super().__init__(regression.compressed, np.sqrt(variances), regression.likelihood)
         self.regression = regression
+        del self._data  # an average has many posteriors, and each would hold a copy of the curves
+
+    @property
+    def _columns(self) -> Floats:
+        return self.regression.compressed[:, :-1]
 
     def covariance(self) -> Covariance:
         settled = self.axes * np.sqrt(self.strength / (1 + self.strength))
@@ -140,13 +165,14 @@ class Posterior(Spectrum):
     def _scores(self, adjusted: Floats, rows: slice | Ints) -> Floats:
         """These rows on the axes."""
         regression, root = self.regression, np.sqrt(self.strength)
-        if self._wide is None or regression.intercepts or len(regression.chunks) > 1:
+        if not self._is_wide or regression.intercepts or len(regression.chunks) > 1:
             return adjusted[:, :-1] @ (self.root[:, None] * self.axes)
         # A wide fit's eigenvectors are already the scores of the rows that have enough weight.
         precision, scores = regression.precision, np.empty((len(adjusted), len(root)))
         scores[precision > 0] = self._vectors * root / np.sqrt(precision[precision > 0])[:, None]
         if (faint := precision < 1e-4 * precision.max()).any():
-            products = (adjusted[faint, :-1] * self.root) @ self._wide.T
+            products = (adjusted[faint, :-1] * self.root**2) @ adjusted[:, :-1].T
+            products = (products * np.sqrt(precision))[:, precision > 0]
             scores[faint] = products @ self._vectors / root
         return scores
 

@@ -60,6 +60,10 @@ class Regression:
         stride = max(CHUNK_CELLS // (self.width + 1), 4 * self.width)
         return [slice(start, start + stride) for start in range(0, len(self.y), stride)]
 
+    @property
+    def _is_small(self) -> bool:
+        return len(self.y) * self.width <= CHUNK_CELLS
+
     @cached_property
     def _parts(self) -> list[Floats]:
         return [*self.blocks, self.y[:, None]]
@@ -97,8 +101,10 @@ class Regression:
         return float(shared - 2 * np.log(np.abs(self.scalar_root.diagonal())).sum())
 
     def _adjusted(self, rows: slice | Ints) -> Floats:
-        data = np.concatenate([part[rows] for part in self._parts], axis=1)
-        data -= np.dot(self.scalar_scores[rows], self.on_scalars)
+        scores = self.scalar_scores[rows]
+        data, start = np.dot(scores, -self.on_scalars), 0
+        for part in self._parts:
+            data[:, start : (start := start + part.shape[1])] += part[rows]
         return data
 
     @cached_property
@@ -107,7 +113,7 @@ class Regression:
 
     def adjusted(self, rows: slice | Ints) -> Floats:
         """The columns and, last, the response, less what the scalars explain."""
-        return self._whole[rows] if len(self.chunks) == 1 else self._adjusted(rows)
+        return self._whole[rows] if self._is_small else self._adjusted(rows)
 
     def whiten(self, columns: Floats) -> Floats:
         """Columns (n, k) on the scale where the errors are independent, with one variance."""
@@ -127,17 +133,31 @@ class Regression:
 
     def white(self, rows: slice | Ints) -> Floats:
         """`contrasts` of these rows of the regression's own columns and response."""
-        data = self.adjusted(rows)
+        data = self.adjusted(rows).copy() if self._is_small else self._adjusted(rows)
         if self.intercepts is not None:
-            data = data - self._shifts[self.intercepts.subjects[rows]]
-        return data * np.sqrt(self.precision[rows])[:, None]
+            data -= self._shifts[self.intercepts.subjects[rows]]
+        data *= np.sqrt(self.precision[rows])[:, None]
+        return data
+
+    @property
+    def compressed(self) -> Floats:
+        """As few rows as have the same cross-products as `white`. Large ones are made afresh."""
+        if self._is_wide and not self._is_small:
+            return self.white(np.flatnonzero(self.precision))
+        return self._compressed
 
     @cached_property
-    def compressed(self) -> Floats:
-        """As few rows as have the same cross-products as `white`."""
-        if np.count_nonzero(self.precision) <= 1.3 * (self.width + 1):
+    def _is_wide(self) -> bool:
+        return bool(np.count_nonzero(self.precision) <= 1.3 * (self.width + 1))
+
+    @cached_property
+    def _compressed(self) -> Floats:
+        if self._is_wide:
             return self.white(np.flatnonzero(self.precision))
-        return compress(sum(part.T @ part for part in map(self.white, self.chunks)))  # type: ignore[arg-type]
+        gram = np.zeros((self.width + 1, self.width + 1))
+        for part in map(self.white, self.chunks):
+            gram += part.T @ part
+        return compress(gram)
 
     def scalar_coefficients(self, coef: Floats) -> Floats:
         return self.scalar_root @ (self.on_scalars @ np.append(-coef, 1))

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg.blas import dsyrk, dtrsm
+from scipy.linalg.blas import dtrsm, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from fdarobust._typing import Floats
-from fdarobust.mixed.posterior import SIGNALS, Spectrum
+from fdarobust.mixed.posterior import SIGNALS, Spectrum, row_gram
 from fdarobust.mixed.prior import Prior, Shape, ladder
-from fdarobust.mixed.regression import Regression, compress
+from fdarobust.mixed.regression import Likelihood, compress
 from fdarobust.mixed.working import Working
 
 # A change of deviance too small to pursue, and one too large to come back from.
@@ -76,16 +76,22 @@ def additions(
     return found
 
 
-def _whiten(regression: Regression, variances: Floats) -> tuple[Floats, Floats, float, float]:
-    """Prior-scaled columns and response under the marginal covariance; misfit and deviance."""
-    data = regression.compressed * np.append(np.sqrt(variances), 1)
-    covariance = dsyrk(1.0, data[:, :-1].T, trans=1, lower=1)
+def _whiten(
+    data: Floats, variances: Floats, likelihood: Likelihood
+) -> tuple[Callable[[slice], Floats], Floats, float, float]:
+    """Under the marginal covariance: any prior-scaled columns, the response, misfit and deviance."""
+    scales = np.sqrt(variances)
+    covariance = row_gram(data[:, :-1], scales)
     covariance.flat[:: len(data) + 1] += 1 + 1e-14 * covariance.diagonal()
-    root = dpotrf(covariance, lower=1, overwrite_a=1)[0]
-    white = dtrsm(1.0, root, data.T, side=1, lower=1, trans_a=1).T
-    misfit = max(float(white[:, -1] @ white[:, -1]), 1e-30)
-    deviance = regression.likelihood.deviance(misfit, 2 * np.log(root.diagonal()).sum())
-    return white[:, :-1], white[:, -1], misfit, float(deviance)
+    root = dpotrf(covariance.T, lower=1, overwrite_a=1)[0]
+
+    def columns(part: slice) -> Floats:
+        scaled = data[:, :-1][:, part] * scales[part]
+        return dtrsm(1.0, root, scaled.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+
+    y = dtrsv(root, data[:, -1], lower=1)
+    misfit = max(float(y @ y), 1e-30)
+    return columns, y, misfit, float(likelihood.deviance(misfit, 2 * np.log(root.diagonal()).sum()))
 
 
 def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tuple[Prior, bool]:
@@ -95,21 +101,26 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
     """
     if not prior.terms:
         return prior, True
-    regression, groups = working.regression(prior), prior.groups
+    data, groups, likelihood = (
+        working.regression(prior).compressed,
+        prior.groups,
+        working.likelihood,
+    )
     owner = np.where(np.isin(prior.terms, tied), 0, 1 + np.arange(len(groups)))
-    columns = regression.compressed[:, :-1]
-    signal = groups.sum(np.einsum("ij,ij->j", columns, columns) * prior.stacked)
+    signal = groups.sum(np.einsum("ij,ij->j", data, data)[:-1] * prior.stacked)
     factors, largest, before = np.ones(len(groups)), SIGNALS[-1] / (signal + 1e-200), np.inf
     for _ in range(MOST_STEPS):
-        white, y, misfit, deviance = _whiten(regression, prior.stacked * groups.spread(factors))
+        white, y, misfit, deviance = _whiten(
+            data, prior.stacked * groups.spread(factors), likelihood
+        )
         if before - deviance < SETTLED:
             return prior.scaled(factors), True
         before = deviance
-        freedom, energy = (
-            np.bincount(owner, groups.sum(each))[owner] + 1e-200
-            for each in (np.einsum("ij,ij->j", white, white), (y @ white) ** 2)
-        )
-        growth = energy / regression.likelihood.variance(misfit) / freedom
+        sums = [
+            (np.vdot(each, each), np.sum((y @ each) ** 2)) for each in map(white, groups.slices)
+        ]
+        freedom, energy = (np.bincount(owner, each)[owner] + 1e-200 for each in np.transpose(sums))
+        growth = energy / likelihood.variance(misfit) / freedom
         factors = np.minimum(factors * growth.clip(1e-2, 1e2), largest)
     return prior.scaled(factors), False
 
@@ -122,12 +133,14 @@ def evidence(working: Working, prior: Prior, each: bool = True) -> tuple[float, 
     null = float(working.posterior(Prior({})).deviance()[0])
     if not prior.terms:
         return null, np.zeros(0)
-    white, y, misfit, deviance = _whiten(working.regression(prior), prior.stacked)
+    white, y, misfit, deviance = _whiten(
+        working.regression(prior).compressed, prior.stacked, working.likelihood
+    )
     if len(prior.terms) == 1 or not each:
         return deviance, np.array([null - deviance])
     rises = []
     for part in prior.groups.slices:
-        block = white[:, part]
+        block = white(part)
         if block.shape[1] > len(block):
             block = compress(block @ block.T).T
         left, axes = np.linalg.eigh(np.eye(block.shape[1]) - block.T @ block)
