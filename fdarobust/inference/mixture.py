@@ -15,6 +15,9 @@ from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 
 NEGLIGIBLE = 1e-4
+# The least prior variance, over the sampling variance, of a block's best-measured direction.
+# A weak effect must not be taken for a certainty that there is none.
+LEAST_SIGNAL = 10.0
 
 
 class Steep(Shape):
@@ -87,9 +90,27 @@ class Component:
         )
 
 
+def _log_chances(posterior: Posterior) -> Floats:
+    """Of the prior's multiples, up to a constant."""
+    signals = posterior.multiples * posterior.strength.max(initial=1e-300) / LEAST_SIGNAL
+    return 2 * np.log(signals.clip(1e-30, 1)) - posterior.deviances / 2
+
+
+def _open_minded(working: Working, prior: Prior) -> Prior:
+    """With any block that the fit has all but removed raised to the least signal."""
+    if len(prior.terms) < 2:
+        return prior
+    posterior = working.posterior(prior)
+    columns = posterior.regression.compressed[:, :-1]
+    signals = np.einsum("ij,ij->j", columns, columns) * prior.stacked
+    signals *= posterior.multiples[posterior.deviances.argmin()]
+    best = np.array([signals[part].max() for part in prior.groups.slices])
+    return prior.scaled(np.maximum(LEAST_SIGNAL / np.where(best > 1e-200, best, np.inf), 1))
+
+
 def _spread(posterior: Posterior) -> float:
     """The total variance of the coefficients, averaged over the prior's multiples."""
-    chances = special.softmax(-posterior.deviances / 2)
+    chances = special.softmax(_log_chances(posterior))
     squares, axes, multiples = posterior.root**2, posterior.axes, posterior.multiples
     unseen = squares @ np.maximum(1 - np.vecdot(axes, axes), 0) * multiples
     return float(chances @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
@@ -100,8 +121,9 @@ def weigh_priors(working: Working, priors: Sequence[Prior], parsimony: float) ->
 
     Otherwise a rough shape that the data can neither use nor rule out would decide every width.
     """
+    priors = [_open_minded(working, prior) for prior in priors]
     posteriors = [working.posterior(prior) for prior in priors]
-    logs = [-each.deviances / 2 - parsimony * np.log(_spread(each)) for each in posteriors]
+    logs = [_log_chances(each) - parsimony * np.log(_spread(each)) for each in posteriors]
     top = max(each.max() for each in logs)
     chances = [np.exp(each - top) for each in logs]
     total = sum(each.sum() for each in chances)

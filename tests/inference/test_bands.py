@@ -129,3 +129,15 @@ def test_stretches_of_dates_and_round_the_clock():
     daily = model("y ~ f(x, periodic=24)", data).fit()
     night = np.trapezoid(daily.coef_values("x").iloc[np.r_[22, 23, 0:7]])
     assert daily.region_effect("x", 22, 6)["estimate"] == pytest.approx(night)
+
+
+@pytest.mark.parametrize("formula", ["y ~ f(x2, select=False)", "y ~ f(x1) + f(x2, select=False)"])
+def test_no_sign_of_an_effect_is_no_proof_of_none(formula):
+    ratios = []
+    for seed in range(8):
+        sample = simulate(150, **ROUGH, seed=seed)
+        y = sample.y if "x1" in formula else sample.y - sample.signal
+        ours = model(formula, sample.data | {"y": y}).fit().region_effect("x2")
+        known = 2 * 1.96 / np.sqrt(150) / sample.curves["x2"].mean(axis=1).std()
+        ratios.append(width(ours) / known)
+    assert 0.8 < min(ratios) < max(ratios) < 1.6

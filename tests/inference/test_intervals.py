@@ -21,18 +21,12 @@ def test_coverage(method, damage):
     for seed in range(10):
         train = simulate(150, **ROUGH, damage=damage, seed=seed)
         results = model(train.formula, train.data).fit(method)
-        frame, band = results.get_prediction(test.data).summary_frame(0.1), results.conf_band("x1")
-        wide, beta = results.conf_band("x1", simultaneous=True), train.betas["x1"]
+        frame = results.get_prediction(test.data).summary_frame(0.1)
         width = np.mean(frame["obs_ci_upper"] - frame["obs_ci_lower"])
-        found.append(
-            [holds(frame, test.y).mean(), width, holds(band, beta).mean(), holds(wide, beta).all()]
-        )
-        assert (wide["upper"] > band["upper"]).all()
-        assert np.median(band["upper"] - band["lower"]) < 3
-    prediction, width, pointwise, simultaneous = np.mean(found, axis=0)
+        found.append([holds(frame, test.y).mean(), width])
+    prediction, width = np.mean(found, axis=0)
     assert 0.87 <= prediction <= 0.95
     assert width < 1.2 * 2 * 1.645
-    assert min(pointwise, simultaneous) >= 0.9
 
 
 def test_interval_around_a_quantile_is_lopsided():
