@@ -107,15 +107,23 @@ def _ranked_scores(
     counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
     scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
     if fit.variance is not None:
-        # The residuals are held out from the fit, but not from its tuning: two numbers a block, and
-        # choices of rows, shapes and metric that flatter a flexible fit most.
-        freedom, kernel = fit.freedom.sum(), fit.mixed.freedom[len(fit.terms) :].sum()
-        tuned = 1 + 2 * len(fit.mixed.prior.terms) + freedom / 2 + kernel
-        scores = scores * np.sqrt(1 + 2 * min(tuned / max(len(scores), 1), 1))
+        scores = scores * _optimism(fit, max(len(scores), 1))
     order, size = np.argsort(scores), tested.sum()
     ranks = np.cumsum(counts[order]) / counts.sum() * size / (size + 1)
     kept = np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
     return scores[order][kept], ranks[kept]
+
+
+def _optimism(fit: Fit, count: int) -> float:
+    """The residuals are held out from the fit, but not from its tuning.
+
+    That took two numbers a scale, and choices of rows, shapes and metric that flatter a flexible
+    fit most.
+    """
+    shared = 0 if fit.choice is None else max(len(fit.choice.shared) - 1, 0)
+    linear = 1 + 2 * (len(fit.mixed.prior.terms) - shared) + fit.freedom.sum() / 2
+    kernel = fit.mixed.freedom[len(fit.terms) :].sum()
+    return float(np.sqrt(1 + 2 * min(linear / count, 0.2) + 2 * min(kernel / count, 0.5)))
 
 
 def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:

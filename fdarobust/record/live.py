@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fdarobust._numerics import thin
 from fdarobust._resources import one_blas_thread
 from fdarobust._typing import Floats, Ints
-from fdarobust.data.completion import CurveModel, learn_from_gaps
+from fdarobust.data.completion import MOST_CURVES, CurveModel, learn_from_gaps
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.fitting.problem import Units
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
@@ -227,7 +228,10 @@ class LiveFit:
 
     def curve_model(self, name: str) -> CurveModel:
         if name not in self._models:
-            self._models[name] = learn_from_gaps(self.sample.predictors.curves[name])
+            # A fault that was set aside must not be filled into new curves.
+            rows = np.flatnonzero(self.estimate.weights[self.place])
+            curves = self.sample.predictors.curves[name][rows[thin(len(rows), MOST_CURVES)]]
+            self._models[name] = learn_from_gaps(curves)
         return self._models[name]
 
     @property

@@ -110,6 +110,19 @@ def test_gaps_widen_intervals_by_their_own_error():
     assert filled["reason"].mode().item() == "gaps hide too much"
 
 
+def test_gaps_are_not_filled_from_rows_that_were_set_aside():
+    x, y = spectra(n=120)
+    new, spoilt = x[100:].copy(), x[:100].copy()
+    new.iloc[:, 15:35] = np.nan
+    spoilt.iloc[:5, 20:30] += 1
+    clean, dirty = (fr.FunctionalLinearModel(y[:100], each) for each in (x[:100], spoilt))
+    widths = [
+        frame_of(built.fit(drop=range(5)), new).eval("obs_ci_upper - obs_ci_lower").mean()
+        for built in (clean, dirty)
+    ]
+    assert widths[1] == pytest.approx(widths[0], rel=0.05)
+
+
 def test_every_pretreatment_predicts_one_row_alike_in_a_new_process(tmp_path):
     data = fr.datasets.load_tecator()
     formula = "fat ~ f(absorbance, scatter='msc', smooth=20, deriv=1, within=(870, 1030))"
