@@ -15,7 +15,7 @@ from fdarobust.mixed.posterior import Covariance
 MOST_SCORES = 2000
 # A score that was set aside is in the errors' own tail if kept ones reach this share of it.
 TAIL_REACH = 1 / 3
-# Such scores count for no more than this share of the rows.
+# Bad curves give errors of any size, so such scores of unusual ones count for this share at most.
 MOST_TAIL = 0.03
 DISPERSIONS = np.geomspace(1e-6, 30, 80)
 # The log of a count's mean is never taken to be less certain than this.
@@ -138,7 +138,9 @@ def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:
         for rows in (tested, aside)
     )
     shares = aside * np.minimum(kept / np.maximum(others, 1), 1)
-    return shares * min(1, MOST_TAIL * weights.sum() / (shares @ weights or 1))
+    odd = fit.flags.strangeness(np.flatnonzero(fit.coefficients.kept).tolist()) > 0
+    shares[odd] *= min(1, MOST_TAIL * weights.sum() / (shares[odd] @ weights[odd] or 1))
+    return shares
 
 
 def _dispersion(fit: Fit, variance: Floats, tested: Bools) -> float:

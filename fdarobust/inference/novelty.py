@@ -55,7 +55,8 @@ class Fence:
 def build_fences(fit: Fit) -> dict[str, Fence]:
     """By a term's name, one fence for each set of curves in use."""
     flags, problem, kept = fit.flags, fit.problem, np.flatnonzero(fit.coefficients.kept)
-    rows = np.flatnonzero(fit.sound | problem.protected)
+    predicted = (fit.weights > 0) & (np.abs(fit.standardised) < BULK)
+    rows = np.flatnonzero(fit.sound | predicted | problem.protected)
     rows = rows[thin(len(rows), MOST_ROWS)]
     fences = {}
     for k, first in zip(*np.unique(flags.source_of[kept], return_index=True), strict=True):
@@ -63,7 +64,7 @@ def build_fences(fit: Fit) -> dict[str, Fence]:
         white = _whitened(screen, problem.curves[k][problem.rows[rows]])
         fence, held_out = _learn(screen, white)
         # A fault that did the fit no harm must not vouch for others like it.
-        lone = held_out > BULK * median(held_out)
+        lone = held_out > np.where(fit.sound[rows], BULK, TIMES_TYPICAL) * median(held_out)
         lone &= (flags.outlyingness[rows, k] > FLAG_ABOVE) & ~problem.protected[rows]
         fence = _learn(screen, white[~lone])[0] if lone.any() else fence
         worst = FLAG_ABOVE * fence.distances(white).max() / fence.limit

@@ -77,7 +77,7 @@ def _verdicts(fit: Fit, dropped: Bools) -> np.ndarray:
     bad = (fit.weights == 0) if fit.options.method == "robust" else ~fit.sound
     bad &= ~problem.protected
     # Predictors that others resemble cannot account for a response that is far from all others.
-    strangeness = flags.strangeness(np.flatnonzero(kept).tolist())
+    strangeness = flags.strangeness(np.flatnonzero(kept).tolist(), company=True)
     wild = missed & ~RowModel(problem).ordinary_response & (strangeness < BULK)
     cases = {
         "dropped": dropped,

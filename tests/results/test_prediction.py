@@ -76,9 +76,11 @@ def test_a_heavy_tail_counts_and_faults_do_not():
     rng = np.random.default_rng(0)
     z, errors = rng.normal(size=20_000), rng.standard_cauchy(20_000)
     results = model("y ~ z", {"y": (z + errors)[:2000], "z": z[:2000]}).fit()
-    assert results.outlier_report()["outlier"].mean() > 0.01
+    aside = results.outlier_report()["outlier"].mean()
+    assert aside > 0.01
     frame = results.get_prediction({"z": z[2000:]}).summary_frame(0.1)
-    assert covered(frame, (z + errors)[2000:]) > 0.885
+    # The rows kept alone would give 90% of their own share.
+    assert covered(frame, (z + errors)[2000:]) > 0.9 * (1 - aside) + aside / 4
 
     y = z[:500] + rng.normal(size=500) + 12 * (np.arange(500) < 75)
     frame = model("y ~ z", {"y": y, "z": z[:500]}).fit().get_prediction().summary_frame(0.1)

@@ -39,5 +39,7 @@ def test_neither_integral_nor_derivative_crosses_a_hole():
 def test_plots_leave_a_hole_blank(sample):
     curves = pd.DataFrame(sample.curves["x1"], columns=HOLED)
     results = fr.FunctionalLinearModel(sample.y, curves).fit(**FIXED)
-    for figure in (results.plot_coef(), results.plot_outliers()):
-        assert np.nanmax(np.diff(figure.axes[0].lines[-1].get_xdata())) == 1
+    function = results.plot_coef().axes[0].lines[-1].get_xdata()
+    curve = results.plot_outliers().axes[0].collections[0].get_paths()[0].vertices[:, 0]
+    for grid in function, curve:
+        assert np.nanmax(np.diff(grid)) == 1
