@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -41,6 +42,19 @@ SETTINGS += [
 shapes = st.sampled_from(["plain"] * 5 + list(SHAPES))
 
 
+def check_refusal(message, n, kinds, terms, data):
+    """Only these inputs may be refused, each for its own cause."""
+    few_rows = n <= 6 or (n == 12 and "missing" in kinds)
+    z = data["z"][~np.isnan(data["z"])]
+    allowed = {
+        "rows can be used|too many for|needs at least": few_rows,
+        "column z is constant": "+ z" in terms
+        and (few_rows or np.ptp(z) == 0 or "missing" in kinds),
+        "rare": "rare" in terms and "missing" in kinds,
+    }
+    assert any(holds and re.search(cause, message) for cause, holds in allowed.items()), message
+
+
 @given(
     n=st.sampled_from([3, 5, 6, 12, 40]),
     points=st.sampled_from([2, 3, 9]),
@@ -80,7 +94,8 @@ def test_finite_answer_or_clear_error(n, points, kinds, terms, exact, by_subject
                 f"y ~ f(a) {terms}", data, subjects=np.arange(n) // 2 if by_subject else None
             )
             results = built.fit(**settings)
-        except FdaRobustError:
+        except FdaRobustError as error:
+            check_refusal(str(error), n, kinds, terms, data)
             return
         bands = [results.conf_band(name) for name in results.selected]
         for values in (

@@ -79,7 +79,7 @@ def additions(
 def _whiten(
     data: Floats, variances: Floats, likelihood: Likelihood
 ) -> tuple[Callable[[slice], Floats], Floats, float, float]:
-    """Under the marginal covariance: any prior-scaled columns, the response, misfit and deviance."""
+    """Under the marginal covariance: prior-scaled columns, the response, misfit and deviance."""
     scales = np.sqrt(variances)
     covariance = row_gram(data[:, :-1], scales)
     covariance.flat[:: len(data) + 1] += 1 + 1e-14 * covariance.diagonal()

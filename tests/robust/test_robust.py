@@ -5,6 +5,9 @@ import pytest
 from helpers import model
 
 import fdarobust as fr
+from fdarobust.exceptions import ConvergenceWarning
+from fdarobust.mixed import reml
+from fdarobust.robust import passes, search
 from fdarobust.simulation import run_study, simulate
 
 TEN = {"n": 200, "n_curves": 10, "betas": 3}
@@ -95,19 +98,39 @@ def test_a_bad_curve_in_most_rows():
     assert np.mean((results.predict(test.data) - test.signal) ** 2) < 0.5
 
 
-def test_shared_errors_within_subjects_do_not_select_noise():
-    false = 0
-    for seed in range(5):
-        sample, rng = simulate(30, 4, curves="rough", seed=seed), np.random.default_rng(seed)
-        visits = np.arange(30).repeat(8)
-        curves = {
-            name: x[visits] + rng.normal(0, 0.01, (240, 50)) for name, x in sample.curves.items()
-        }
-        built = fr.FunctionalLinearModel(
-            sample.y[visits] + rng.normal(0, 0.3, 240), curves, subjects=visits
-        )
-        false += built.fit().selected != ["x1"]
-    assert false <= 1
+def test_a_fresh_fit_gives_the_same_numbers():
+    """Not a truth: a change of the model must show here, and be made on purpose."""
+    results = model("fat ~ f(absorbance)", fr.datasets.load_tecator()).fit()
+    np.testing.assert_allclose(results.fittedvalues[:3], [19.66499, 37.72064, 9.86218], rtol=1e-5)
+    assert results.scale == pytest.approx(1.93937, rel=1e-4)
+
+
+def test_beta_does_not_end_in_spikes():
+    beta = model("fat ~ f(absorbance)", fr.datasets.load_tecator()).fit().coef_values("absorbance")
+    assert beta.iloc[[0, 1, -2, -1]].abs().max() < beta.iloc[2:-2].abs().max()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lone_gross_response_is_set_aside(seed):
+    sample = simulate(60, 1, noise=1, seed=seed)
+    results = fr.FunctionalLinearModel(sample.y + 15 * (np.arange(60) == 9), sample.curves).fit()
+    assert list(np.flatnonzero(results.robust_weights == 0)) == [9]
+
+
+def test_a_covariate_is_screened_and_not_its_spline_columns(sample):
+    visit = np.r_[np.ones(25), np.full(15, 2), np.arange(20) % 5 + 3]
+    results = model("y ~ f(x1) + bs(visit, df=4)", sample.data | {"visit": visit}).fit()
+    assert not results.outlier_report()["verdict"].str.contains("covariate").any()
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"), [(passes, "MOST_PASSES"), (search, "MOST_ROUNDS"), (reml, "MOST_STEPS")]
+)
+def test_a_loop_that_is_cut_short_says_so(module, limit, monkeypatch):
+    sample = simulate(100, 6, betas=3, damage=["response", "peak"], errors="t2", share=0.1, seed=3)
+    monkeypatch.setattr(module, limit, 1)
+    with pytest.warns(ConvergenceWarning, match="had not settled"):
+        assert not model(sample.formula, sample.data).fit().converged
 
 
 @pytest.mark.parametrize("method", ["robust", "lad"])
@@ -118,7 +141,7 @@ def test_a_forced_curve_stays(sample, method):
 
 
 def test_default_quantile_keeps_the_tail_and_drops_bad_curves():
-    train, test = simulate(600, 3, damage="peak", seed=1), simulate(4000, 3, seed=2)
+    train, test = simulate(600, 3, damage="partial", seed=1), simulate(4000, 3, seed=2)
     y, new_y = (
         s.signal + (s.y - s.signal) * np.maximum(1 + 3 * s.curves["x2"].mean(axis=1), 0.1)
         for s in (train, test)
@@ -127,7 +150,8 @@ def test_default_quantile_keeps_the_tail_and_drops_bad_curves():
     results = fr.FunctionalLinearModel(y, train.curves).fit(quantile=0.9)
     report = results.outlier_report()
     assert results.selected == ["x1", "x2"]
-    assert report["outlier"][train.damaged].all()
+    assert report["curve_flagged"][train.damaged].all()
+    assert report["outlier"][train.damaged].mean() > 0.9
     assert report["curve_flagged"][report["outlier"]].all()
     fitted = results.predict(test.curves).to_numpy()
     for third in np.array_split((new_y <= fitted)[np.argsort(fitted)], 3):

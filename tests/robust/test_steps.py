@@ -1,0 +1,46 @@
+"""Each step of the default earns its place, and the default is at ease with sound data."""
+
+import numpy as np
+import pytest
+import scenarios
+from sklearn.linear_model import RidgeCV
+from steps import STEPS, cost_of_removing
+
+pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_removing_a_step_raises_the_error(step):
+    assert cost_of_removing(step, range(5)) > 1.01
+
+
+@pytest.mark.parametrize("make", scenarios.SOUND, ids=lambda make: make.__name__)
+def test_sound_data_stay_and_predict_as_well_as_ridge(make):
+    figures = []
+    for case in map(make, range(3)):
+        results, flat, n = case.fit(), np.hstack(list(case.curves.values())), case.n
+        ridge = RidgeCV(flat.var(axis=0).sum() * np.logspace(-8, 4, 30)).fit(flat[:n], case.y[:n])
+        misses = case.misses(results)
+        frame = results.get_prediction(case.part(slice(n, None))).summary_frame(0.1)
+        figures.append(
+            [
+                np.linalg.norm(misses) / np.linalg.norm(ridge.predict(flat[n:]) - case.y[n:]),
+                np.mean(results.robust_weights == 0),
+                misses.mean() / np.abs(case.y - case.y.mean()).mean(),
+                np.mean(
+                    (frame["obs_ci_lower"] <= case.y[n:]) & (case.y[n:] <= frame["obs_ci_upper"])
+                ),
+            ]
+        )
+    ratio, set_aside, bias, covered = np.mean(figures, axis=0)
+    assert ratio <= 1.15
+    assert set_aside <= 0.03
+    assert abs(bias) <= 0.12
+    assert covered >= 0.86
+
+
+def test_idle_curves_do_not_coarsen_the_basis():
+    alone, crowded = (scenarios.line_spectra(0, idle) for idle in (0, 12))
+    results = crowded.fit()
+    assert results.selected == ["x"]
+    assert np.std(crowded.misses(results)) < 1.02 * np.std(alone.misses(alone.fit())) < 0.1
