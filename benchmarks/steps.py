@@ -62,7 +62,15 @@ STEPS = {
     "floor under tied responses": ((rows.RowModel, "least_scale", 1e-6), scenarios.mostly_zero),
     "start from the LAD lasso": (
         (starts, "_best_start", without_lasso_start),
-        partial(scenarios.simulated, n=70, n_curves=40, betas=2, damage="response", share=0.3),
+        partial(
+            scenarios.simulated,
+            n=100,
+            n_curves=30,
+            betas=2,
+            damage="partial",
+            damaged_curves=30,
+            n_points=20,
+        ),
     ),
     "start from all rows": ((starts, "_from", without_plain_start), scenarios.adulterant),
     "start from the best half": ((starts, "PROMISING", 0), partial(ROUGH, damage="ordinary")),

@@ -68,7 +68,11 @@ class Calibration:
         """Of the population's linear predictor, over that of a unit error."""
         if self.covariance is None:
             return np.zeros(len(scalars))
-        leading = (block[:, :size] for block, size in zip(blocks, self.sizes, strict=True))
+        leading = (
+            # A block can be in the model with no effect at all, and then has no columns here.
+            block[:, :size] if block.shape[1] else np.zeros((len(block), size))
+            for block, size in zip(blocks, self.sizes, strict=True)
+        )
         return self.covariance.variance(scalars, np.hstack([scalars[:, :0], *leading]))
 
 

@@ -30,9 +30,7 @@ class Evaluation:
             fit.outcome.coefficients.kept, fit.terms, given.treated, given.multipliers, strict=True
         )
         return [
-            term.columns(values, multiplier)
-            if kept or not term.curve.penalty_weight
-            else values[:, :0]
+            term.columns(values, multiplier) if kept else values[:, :0]
             for kept, term, values, multiplier in each
         ]
 

@@ -16,7 +16,7 @@ from fdarobust.mixed.metric import learn_metric
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.robust.passes import Passes
-from fdarobust.robust.rows import RowModel
+from fdarobust.robust.rows import BULK, RowModel
 from fdarobust.robust.search import Found, priors_around
 from fdarobust.robust.selection import evidence_needed, refine
 from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
@@ -60,7 +60,12 @@ def add_kernel(
 
     with progress_bar("Nonlinear fit", 3, progress) as bar:
         working, position = straight.fit.working, len(problem.blocks)
-        working = replace(working, weights=1.0 * (working.weights > 0), linear=straight.fit.linear)
+        # Far-out curves would set the kernel's scales, even where they do a line no harm.
+        strange = straight.passes.flags.strangeness(candidates) > BULK
+        unjudged = straight.passes.flags.strangeness(sorted({*candidates} - {*chosen})) > BULK
+        doubted = unjudged | (strange & ~straight.judgement.sound)
+        used = (working.weights > 0) & ~(doubted & (doubted.mean() < 0.5))
+        working = replace(working, weights=1.0 * used, linear=straight.fit.linear)
         for turn in range(2):
             kernel, block, prior = _learn(working, straight.fit.prior, terms, candidates, needed)
             blocks = [
@@ -73,12 +78,12 @@ def add_kernel(
             rows = passes.settle(replace(working, problem=wider), prior)
             equal = passes.readmit(rows, benefit=0)  # a kernel hides the harm that a fault does
             bar.update()
-            working = replace(
-                equal.working, problem=replace(equal.working.problem, blocks=problem.blocks)
-            )
+            narrower = replace(rows.working.problem, blocks=problem.blocks)
+            working = replace(rows.working, problem=narrower, weights=1.0 * rows.judgement.sound)
             # A kernel that was learnt on the wrong rows is learnt again.
             if turn or np.mean(before != (working.weights > 0)) < 0.02:
                 break
+            candidates = kernel.positions
         choice = refine(equal.working, equal.prior, eligible)
         joint = fit(
             reml.tune_ratio(passes.discount_tails(rows, equal), choice.prior), [choice.prior]

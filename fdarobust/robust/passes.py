@@ -15,9 +15,10 @@ from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.rows import Judgement, RowModel
 
-# A fault that comes back may raise the sound rows' held-out deviance by BENEFIT less its log
-# odds, or by HARMLESS if only its curve is unusual.
+# A fault that comes back may raise the sound rows' held-out deviance by HARMLESS, and by BENEFIT
+# less its log odds. The second is mostly noise in the comparison, so it adds up in squares.
 BENEFIT, HARMLESS = 7.0, 0.2
+# The held-out deviance by which equal weights must beat those that discount a symmetric tail.
 PRESUMED = 6.0
 MOST_PASSES = 30
 ROUGHLY = 0.2
@@ -86,24 +87,22 @@ class Passes:
 
     def readmit(self, rows: Rows, benefit: float = BENEFIT) -> Average:
         """The fit with equal weights on the sound rows, and on any faults that do them no harm."""
-        problem, sound = self.problem, rows.judgement.sound
+        problem, sound, doubt = self.problem, rows.judgement.sound, rows.judgement.doubt.clip(0)
         strange = self.flags.strangeness(rows.prior.terms) > 0
-        predicted = strange & (np.abs(rows.judgement.standardised) < 1)
         unusual = strange & self.model.ordinary_response
-        benefits = (
-            np.maximum(benefit * np.where(strange, 1, 0.3) - rows.judgement.doubt.clip(0), 0)
-            * ~sound
-        )
+        predicted = strange & (np.abs(rows.judgement.standardised) < 1)
+        benefits = np.maximum(benefit * np.where(strange, 1, 0.3) - doubt, 0) * ~sound
         likely = sound | (benefits > 0)
-        sets = [sound, likely, sound | predicted, likely | unusual, np.ones_like(sound)]
+        sets = [sound, likely | unusual, np.ones_like(sound)]
+        # Half of all 0/1 responses agree with a bad curve by chance, and those alone would mislead.
+        if problem.family.name != "binomial":
+            sets += [likely, sound | predicted]
         distinct = list({each.tobytes(): each for each in sets}.values())
         working = rows.fit.working if problem.is_gaussian else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]
         counts = problem.weights * sound * (fits[0].variance < ALONE)
         losses = working.loss(np.array([each.held_out for each in fits]), counts)
-        each = np.where(
-            sound, 0, np.where(unusual | likely | predicted, HARMLESS, -rows.judgement.doubt)
-        )
+        each = np.where(unusual | likely | predicted, HARMLESS, -doubt) * ~sound
         allowed = distinct @ (problem.weights * each) + np.sqrt(distinct @ benefits**2)
         return fits[int(np.argmin(losses - allowed))]
 

@@ -22,7 +22,7 @@ from fdarobust.robust.starts import FIRST_SHAPE, first_rows
 MOST_ROUNDS = 6
 # The rows are judged again under a prior that lowers the deviance by this much a row.
 FAR_BETTER = 0.3
-# An empty model is refused if it raises the held-out deviance by this many times a scale's cost.
+# An empty model is refused if it raises the held-out deviance by this many scales' cost a curve.
 PLAINLY = 2.0
 
 
@@ -70,7 +70,7 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
             before, passes = rows, whole
             rows = whole.settle(unsketched(rows.working), choice.prior)
             loss = 2 * (before.score - rows.score) / evidence_needed(whole.problem)
-            if rescued := not choice.prior.terms and loss > PLAINLY:
+            if rescued := not choice.prior.terms and loss > PLAINLY * len(before.prior.terms):
                 # The marginal likelihood can miss a curve that plainly predicts held-out rows.
                 choice = _on_held_out_evidence(weighing, choice, before, rows)
                 rows = whole.settle(unsketched(before.working), choice.prior)

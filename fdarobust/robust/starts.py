@@ -65,8 +65,12 @@ def _best_start(passes: Passes, start: Start, eligible: Sequence[int]) -> Rows:
         found = [best]
     else:
         found = [_from(passes, ones, eligible, best), best]
-    if trimmed := _from_best_half(passes, max(found, key=lambda rows: rows.score)):
-        found.append(trimmed)
+    leader = max(found, key=lambda rows: rows.score)
+    # The lasso's curves suit a few halves best, unless it has missed one.
+    tilted = (
+        [leader] if leader.prior.terms == eligible or not leader.judgement.sound.all() else found
+    )
+    found += filter(None, [_from_best_half(passes, rows) for rows in tilted])
     return max(
         (rows for rows in found if not _refutes(passes, found[0], rows)),
         key=lambda rows: rows.score,

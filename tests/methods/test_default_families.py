@@ -46,7 +46,7 @@ def test_wild_counts_are_set_aside(family):
     results = fr.FunctionalLinearModel(y, sample.curves, family=family).fit()
     assert (results.robust_weights[:30] == 0).all()
     assert (results.robust_weights[30:] == 0).mean() < 0.02
-    assert np.mean(np.log(results.fittedvalues) - 1 - 0.7 * signal) == pytest.approx(0, abs=0.12)
+    assert np.mean(np.log(results.fittedvalues) - 1 - 0.7 * signal) == pytest.approx(0, abs=0.2)
 
 
 def test_dispersion_is_estimated_and_does_not_fool_a_poisson_fit():

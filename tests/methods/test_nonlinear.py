@@ -31,7 +31,7 @@ def test_a_square_is_found_and_idle_curves_are_not(seed, kind):
     results = fr.FunctionalLinearModel(y, curves).fit(nonlinear=True)
     assert results.selected == ["x1", "x2"]
     assert "x2" in results.nonlinear_curves
-    assert np.std(results.predict(new) - signal) < 0.4
+    assert np.std(results.predict(new) - signal) < np.std(signal) / 3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -66,12 +66,12 @@ def test_tecator_is_far_from_linear():
 
 
 def test_sensitivity_is_the_mean_gradient_of_the_prediction(fitted):
-    curves, direction = draw(200, 0)[0], 1e-5 * np.cos(2 * GRID)
+    curves, direction = draw(200, 0)[0], 1e-7 * np.cos(2 * GRID)
     rows = (fitted.robust_weights > 0).to_numpy()
     for name in ("x1", "x2"):
         moved = fitted.predict(curves | {name: curves[name] + direction}) - fitted.predict(curves)
         expected = np.trapezoid(fitted.coef_values(name) * direction, GRID)
-        assert moved[rows].mean() == pytest.approx(expected, rel=1e-2)
+        assert moved[rows].mean() == pytest.approx(expected, rel=1e-3)
     assert "sensitivity" in fitted.coef_functions["x2"].dataset_name
     assert len(fitted.plot_sensitivity().axes) == len(fitted.nonlinear_curves)
 

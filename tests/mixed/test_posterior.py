@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from block_problems import draw
+from block_problems import block_problem
 from scipy import optimize
 
 import fdarobust as fr
@@ -16,7 +16,7 @@ from fdarobust.simulation import simulate
 
 
 def working(n, subject_size=None, ratio=0.7):
-    problem, rng = draw("gaussian", n, 2)[0], np.random.default_rng(1)
+    problem, rng = block_problem(n, 2)[0], np.random.default_rng(1)
     subjects = subject_size and np.arange(n) // min(subject_size, n // 3)
     weights = rng.uniform(0.3, 1, n) * (np.arange(n) > 1)
     weights[2] = 1e-9

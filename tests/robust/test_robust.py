@@ -119,15 +119,22 @@ def test_a_lone_gross_response_is_set_aside(seed):
 
 def test_a_covariate_is_screened_and_not_its_spline_columns(sample):
     visit = np.r_[np.ones(25), np.full(15, 2), np.arange(20) % 5 + 3]
-    results = model("y ~ f(x1) + bs(visit, df=4)", sample.data | {"visit": visit}).fit()
-    assert not results.outlier_report()["verdict"].str.contains("covariate").any()
+    plain, spline = (
+        model(f"y ~ f(x1) + {term}", sample.data | {"visit": visit}).fit().outlier_report()
+        for term in ("visit", "bs(visit, df=4)")
+    )
+    assert spline["verdict"].equals(plain["verdict"])
+    assert not spline["outlier"].any()
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(passes, "MOST_PASSES"), (search, "MOST_ROUNDS"), (reml, "MOST_STEPS")]
+    ("module", "limit", "count"),
+    [(passes, "MOST_PASSES", 1), (search, "MOST_ROUNDS", 9), (reml, "MOST_STEPS", 6)],
 )
-def test_a_loop_that_is_cut_short_says_so(module, limit, monkeypatch):
-    sample = simulate(100, 6, betas=3, damage=["response", "peak"], errors="t2", share=0.1, seed=3)
+def test_a_loop_that_is_cut_short_says_so(module, limit, count, monkeypatch):
+    sample = simulate(
+        100, count, betas=min(count, 3), damage=["response", "peak"], errors="t2", shift=15
+    )
     monkeypatch.setattr(module, limit, 1)
     with pytest.warns(ConvergenceWarning, match="had not settled"):
         assert not model(sample.formula, sample.data).fit().converged
