@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._typing import Floats
+from fdarobust._numerics import median
+from fdarobust._typing import Bools, Floats
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.methods import Fit
+from fdarobust.robust.rows import BULK
+
+# Rows whose scalars go with this many times the usual spread are a noisier group.
+NOISIER = 1.5
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,25 @@ class ScalarErrors:
     freedom: Floats
 
 
+def _merely_noisy(fit: Fit) -> Bools:
+    """Rows that the fit discounts by one spread for all, though theirs is wider and explains them.
+
+    The errors are those of the fit that counts them in full, plus its distance from this one.
+    """
+    problem, mixed = fit.problem, fit.mixed
+    if fit.variance is None or problem.family.name == "binomial" or (fit.weights == 1).all():
+        return np.zeros(1, dtype=bool)
+    plain = problem.weights * (fit.flags.strangeness(mixed.prior.terms) == 0)
+    if not plain.any():
+        return np.zeros(1, dtype=bool)
+    # Residuals near zero would make the logarithms erratic.
+    sizes, root = np.abs(fit.standardised).clip(0.2, 1e3), np.sqrt(plain)
+    trend = np.linalg.lstsq(problem.scalars * root[:, None], np.log(sizes) * root, rcond=None)[0]
+    logs = problem.scalars @ trend
+    spread = np.exp((logs - median(logs, plain)).clip(-10, 10))
+    return (plain > 0) & (spread > NOISIER) & ((sizes < BULK * spread) | (fit.weights > 0))
+
+
 def measure_scalars(
     fit: Fit, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
 ) -> ScalarErrors:
@@ -28,7 +52,11 @@ def measure_scalars(
     ``of_scalars`` and ``of_blocks`` take the coefficients to the reported scalars.
     """
     mixed, size = fit.mixed, np.abs(of_scalars).max(axis=1, keepdims=True)
-    posterior, variance, working = mixed.posterior, mixed.error_variance, mixed.working
+    working, variance = mixed.working, mixed.error_variance
+    if (noisy := _merely_noisy(fit)).any():
+        working = working.reweighted(np.where(noisy, 1, working.weights))
+        sampling = replace(sampling, slopes=np.where(noisy, 1, sampling.slopes))
+    posterior = working.posterior(mixed.prior)
     regression, prior = posterior.regression, mixed.prior
     of_scalars, of_blocks = of_scalars / size, [each / size for each in of_blocks]
     of_columns = np.zeros((len(size), len(prior.stacked)))
