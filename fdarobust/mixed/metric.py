@@ -83,7 +83,8 @@ class _Process:
         dual = inverse @ null.y
         misfit = max(float(dual @ null.y), 1e-30)
         log_determinant += np.linalg.slogdet(information)[1]
-        inverse -= np.outer(dual, dual / working.likelihood.variance(misfit))
+        copies = working.likelihood.copies
+        inverse -= np.outer(dual, dual / (working.likelihood.variance(misfit) * copies))
         gradient = np.r_[
             np.tensordot(self.linear, inverse, 2),
             b * np.tensordot(self.distances, inverse * slope, 2),
@@ -91,7 +92,7 @@ class _Process:
         ]
         away = (logs - self.usual) / PRIOR_SD
         deviance = working.likelihood.deviance(misfit, log_determinant + away @ away)
-        return float(deviance), scales * gradient + 2 * away / PRIOR_SD
+        return float(deviance), copies * (scales * gradient + 2 * away / PRIOR_SD)
 
     def tuned(self, logs: Floats, evaluations: int) -> tuple[Floats, float]:
         """A fixed budget of steps: more of them fit the sample better, and predict no better."""

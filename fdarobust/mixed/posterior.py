@@ -69,7 +69,9 @@ class Spectrum:
             return ONE
         multiples = SIGNALS / self.strength[-1]
         freedom = self.gains(multiples) @ self.strength
-        return multiples[: max(1, freedom.searchsorted(0.9 * self.likelihood.freedom))]
+        return multiples[
+            : max(1, freedom.searchsorted(0.9 * self.likelihood.freedom / self.likelihood.copies))
+        ]
 
     @cached_property
     def deviances(self) -> Floats:

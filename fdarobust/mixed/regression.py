@@ -23,10 +23,13 @@ class Likelihood:
     """How a penalised sum of squares becomes a deviance.
 
     The error variance is estimated from ``freedom`` independent residuals, or is known to be 1.
+    Each distinct row counts ``copies`` times on average. Copies sharpen the likelihood, but do not
+    move its peak: their agreement would otherwise pass for proof that there are no errors.
     """
 
     freedom: float
     known_scale: bool = False
+    copies: float = 1.0
 
     def variance(self, misfit: float) -> float:
         return 1.0 if self.known_scale else misfit / self.freedom
@@ -34,7 +37,7 @@ class Likelihood:
     def deviance(self, misfit: Floats | float, log_determinant: Floats | float) -> Floats:
         """Minus twice the restricted log marginal likelihood, up to a constant."""
         fit = misfit if self.known_scale else self.freedom * np.log(misfit)
-        return np.add(fit, log_determinant)
+        return np.add(fit, self.copies * log_determinant)
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
             (np.vdot(each, each), np.sum((y @ each) ** 2)) for each in map(white, groups.slices)
         ]
         freedom, energy = (np.bincount(owner, each)[owner] + 1e-200 for each in np.transpose(sums))
-        growth = energy / likelihood.variance(misfit) / freedom
+        growth = energy / likelihood.variance(misfit) / (freedom * likelihood.copies)
         factors = np.minimum(factors * growth.clip(1e-2, 1e2), largest)
     return prior.scaled(factors), False
 
@@ -159,7 +159,7 @@ def tune_ratio(working: Working, prior: Prior) -> Working:
     def deviance(log_ratio: float) -> float:
         posterior = replace(working, ratio=float(np.exp(log_ratio))).posterior(prior)
         near = posterior.deviance(posterior.likeliest * np.geomspace(0.5, 2, 15))
-        return float(near.min() + posterior.regression.log_determinant)
+        return float(near.min() + working.likelihood.copies * posterior.regression.log_determinant)
 
     found = minimize_scalar(
         deviance, bounds=np.log(RATIO_RANGE), method="bounded", options={"xatol": 0.02}

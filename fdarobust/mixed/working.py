@@ -87,10 +87,9 @@ class Working:
     @cached_property
     def likelihood(self) -> Likelihood:
         problem = self.problem
-        freedom = problem.weights @ (self.weights > 0) - problem.scalars.shape[1]
-        return Likelihood(
-            max(float(freedom) / self.inflation, 1.0), problem.family.name == "binomial"
-        )
+        counts = problem.weights[self.counts > 0]
+        freedom = max(float(counts.sum() - problem.scalars.shape[1]) / self.inflation, 1.0)
+        return Likelihood(freedom, problem.family.name == "binomial", float(counts.mean()))
 
     @cached_property
     def intercepts(self) -> Intercepts | None:

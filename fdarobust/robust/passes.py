@@ -66,12 +66,16 @@ class Passes:
     def settle(self, working: Working, prior: Prior, rival: Rows | None = None) -> Rows:
         """The best pass, from when the rows' likelihood stops rising or they are the rival's."""
         best, idle, problem = None, 0, self.problem
+        # Half of the rows must be sound, or fewer where many curves each bring their own faults.
+        least = problem.weights.sum() * max(0.5 * 0.85 ** max(len(prior.terms) - 1, 0), 0.25)
+        counted = problem.weights > 0
         for _ in range(MOST_PASSES):
             found = fit(working, [prior], ROUGHLY)
             rows = Rows(found, judgement := self.judge(found))
-            if problem.weights @ judgement.sound < problem.weights.sum() / 4:
-                stays = replace(judgement, sound=working.weights > 0, weights=working.weights)
-                return best or Rows(found, stays)
+            if problem.weights @ judgement.sound < least:
+                # No account of the rows at all, so the pass before stands, or all of them do.
+                rest = replace(judgement, score=-np.inf, sound=counted, weights=1.0 * counted)
+                return best or Rows(found, rest)
             rose = best is None or rows.score > best.score + 1 + len(problem) / 100
             best = rows if best is None or rows.score > best.score else best
             idle = 0 if rose else idle + 1

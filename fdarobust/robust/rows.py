@@ -70,10 +70,11 @@ class RowModel:
     @cached_property
     def least_scale(self) -> float:
         """Tied responses, as at a detection limit, must not pass for a perfect fit."""
-        y = self.problem.y
-        values, counts = np.unique(y, return_counts=True)
+        y, weights = self.problem.y, self.problem.weights
+        values, place = np.unique(y, return_inverse=True)
+        counts = np.bincount(place, weights)
         others = np.abs(y - values[counts.argmax()])
-        tied = (counts.max() - 1) / len(y) - 0.2
+        tied = counts.max() / weights.sum() - 0.2
         return max(1.5 * tied * float(median(others[others > 0])) if others.any() else 0, 1e-6)
 
     @cached_property

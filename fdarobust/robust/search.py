@@ -69,7 +69,7 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
                 break
             before, passes = rows, whole
             rows = whole.settle(unsketched(rows.working), choice.prior)
-            loss = 2 * (before.score - rows.score) / evidence_needed(whole.problem)
+            loss = 2 * (before.score - max(rows.score, -1e300)) / evidence_needed(whole.problem)
             if rescued := not choice.prior.terms and loss > PLAINLY * len(before.prior.terms):
                 # The marginal likelihood can miss a curve that plainly predicts held-out rows.
                 choice = _on_held_out_evidence(weighing, choice, before, rows)

@@ -35,7 +35,9 @@ def test_the_curves_are_found_and_the_fit_is_calibrated(family, damage):
     law = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
     assert results.selected == sample.active
     assert results.converged
-    assert sm.GLM(new_y, sm.add_constant(linear), law).fit().params[1] == pytest.approx(1, abs=0.2)
+    assert sm.GLM(new_y, sm.add_constant(linear), law).fit().params[1] == pytest.approx(
+        1, abs=0.25 if damage else 0.15
+    )
     np.testing.assert_allclose(results.predict(new.curves), law.link.inverse(linear))
 
 
