@@ -129,8 +129,8 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
             loss = working.loss(working.response - resid, counts)
             scored.append((prior, posterior, multiples, resid, variance))
             # The marginal likelihood of a linearised 0/1 response favours too much shrinkage.
-            share = 0.2 if working.likelihood.known_scale else 0.5
-            scores.append(share * posterior.deviances[plausible] + (1 - share) * loss)
+            trust = 0.2 if working.likelihood.known_scale else 0.5
+            scores.append(trust * posterior.deviances[plausible] + (1 - trust) * loss)
     shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
 
     members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fdarobust._typing import Bools, Floats
 from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.average import ALONE, Average, fit, votes
 from fdarobust.mixed.dispersion import with_variance_function
@@ -91,24 +92,38 @@ class Passes:
 
     def readmit(self, rows: Rows, benefit: float = BENEFIT) -> Average:
         """The fit with equal weights on the sound rows, and on any faults that do them no harm."""
-        problem, sound, doubt = self.problem, rows.judgement.sound, rows.judgement.doubt.clip(0)
-        strange = self.flags.strangeness(rows.prior.terms) > 0
-        unusual = strange & self.model.ordinary_response
-        predicted = strange & (np.abs(rows.judgement.standardised) < 1)
-        benefits = np.maximum(benefit * np.where(strange, 1, 0.3) - doubt, 0) * ~sound
-        likely = sound | (benefits > 0)
+        sound, benefits = rows.judgement.sound, self._benefits(rows, benefit)
+        likely, (unusual, predicted) = sound | (benefits > 0), self._excused(rows)
         sets = [sound, likely | unusual, np.ones_like(sound)]
         # Half of all 0/1 responses agree with a bad curve by chance, and those alone would mislead.
-        if problem.family.name != "binomial":
+        if self.problem.family.name != "binomial":
             sets += [likely, sound | predicted]
-        distinct = list({each.tobytes(): each for each in sets}.values())
-        working = rows.fit.working if problem.is_gaussian else rows.working
+        distinct = {each.tobytes(): each for each in sets}.values()
+        working = rows.fit.working if self.problem.is_gaussian else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]
-        counts = problem.weights * sound * (fits[0].variance < ALONE)
-        losses = working.loss(np.array([each.held_out for each in fits]), counts)
-        each = np.where(unusual | likely | predicted, HARMLESS, -doubt) * ~sound
-        allowed = distinct @ (problem.weights * each) + np.sqrt(distinct @ benefits**2)
+        return self.least_harmful(rows, fits, benefit)
+
+    def least_harmful(self, rows: Rows, fits: list[Average], benefit: float = BENEFIT) -> Average:
+        """Of fits that readmit different faults, by the held-out loss on the sound rows."""
+        problem, judgement, first = self.problem, rows.judgement, fits[0]
+        counts = problem.weights * judgement.sound * (first.variance < ALONE)
+        losses = first.working.loss(np.array([each.held_out for each in fits]), counts)
+        benefits, (unusual, predicted) = self._benefits(rows, benefit), self._excused(rows)
+        each = np.where(unusual | predicted | (benefits > 0), HARMLESS, -judgement.doubt.clip(0))
+        back = np.array([each.working.weights > 0 for each in fits]) & ~judgement.sound
+        allowed = back @ (problem.weights * each) + np.sqrt(back @ benefits**2)
         return fits[int(np.argmin(losses - allowed))]
+
+    def _benefits(self, rows: Rows, benefit: float) -> Floats:
+        strange, judgement = self.flags.strangeness(rows.prior.terms) > 0, rows.judgement
+        left = benefit * np.where(strange, 1, 0.3) - judgement.doubt.clip(0)
+        return np.maximum(left, 0) * ~judgement.sound
+
+    def _excused(self, rows: Rows) -> tuple[Bools, Bools]:
+        """The unusual curves whose responses are ordinary, and those that are well predicted."""
+        strange = self.flags.strangeness(rows.prior.terms) > 0
+        predicted = np.abs(rows.judgement.standardised) < 1
+        return strange & self.model.ordinary_response, strange & predicted
 
     def discount_tails(self, rows: Rows, equal: Average) -> Working:
         """Mix the equal weights with those of the error law, by how well each predicts."""

@@ -154,7 +154,7 @@ class RowModel:
                 centre = float(median(far))
                 width = max(robust_sd(far - centre), laws.resid_scale)
                 # A tail is continuous with the bulk, and faults lie apart from it.
-                if abs(centre) - 2 * width < BULK * laws.resid_scale:
+                if abs(centre) - 1.5 * width < BULK * laws.resid_scale:
                     continue
                 cluster = t_density(laws.resid - centre, width, 4.0)
                 found.append((0.9 * cluster + 0.1 * anywhere, CLUSTER_COST))

@@ -15,7 +15,7 @@ from fdarobust.mixed.average import Average, fit
 from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.working import Working
 from fdarobust.robust.passes import Passes, Rows
-from fdarobust.robust.rows import Judgement
+from fdarobust.robust.rows import BULK, Judgement
 from fdarobust.robust.selection import Choice, choose_curves, evidence_needed
 from fdarobust.robust.starts import FIRST_SHAPE, first_rows
 
@@ -82,9 +82,19 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
         discounted = passes.discount_tails(rows, equal)
         working = working if discounted is equal.working else unsketched(discounted)
         working = reml.tune_ratio(working, choice.prior)
-        final = fit(working, priors_around(working, choice.prior))
+        final = _final_fit(whole, rows, working, choice.prior)
     converged = settled and rows.converged and choice.converged and final.converged
     return Found(whole, final, choice, bool(converged))
+
+
+def _final_fit(passes: Passes, rows: Rows, working: Working, prior: Prior) -> Average:
+    """Bad curves that did a rough prior no harm can still rule out a smoother one that is best."""
+    final = fit(working, priors_around(working, prior))
+    bad = ~rows.judgement.sound & (passes.flags.strangeness(prior.terms) > BULK)
+    if not working.weights[bad].any():
+        return final
+    strict = working.reweighted(working.weights * ~bad)
+    return passes.least_harmful(rows, [final, fit(strict, priors_around(strict, prior))])
 
 
 def _on_held_out_evidence(working: Working, choice: Choice, before: Rows, after: Rows) -> Choice:
