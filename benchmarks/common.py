@@ -38,8 +38,19 @@ def geomean(values):
     return float(np.exp(np.log(np.asarray(values, dtype=float)).mean()))
 
 
-def draw(n, n_curves, curves, seed=0, **options):
-    betas = min(3, max(n_curves - 1, 1))
+def report(rows):
+    """A table of times, and a summary of the ratios in the rows that count."""
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.to_string(float_format="{:.3g}".format))
+    if "ratio" in table and table["counts"].any():
+        ratios = table["ratio"][table["counts"]]
+        print(
+            f"ratio: geometric mean {geomean(ratios):.2f}, least {ratios.min():.2f}\n", flush=True
+        )
+
+
+def draw(n, n_curves, curves, active=None, seed=0, **options):
+    betas = active or min(3, max(n_curves - 1, 1))
     return fr.simulation.simulate(
         n, n_curves, betas=betas, curves=curves, errors="t7", seed=seed, **options
     )

@@ -17,8 +17,9 @@ GROWTH = {
     "rows": [(3000, 5, 100), (30000, 5, 100)],
     "points": [(400, 3, 700), (400, 3, 7000)],
     "curves": [(250, 25, 60), (250, 250, 60)],
+    "active curves": [(1000, 10, 30, 10), (1000, 100, 30, 100)],
 }
-LARGE = [(100_000, 5, 100), (200, 500, 50), (500, 1, 20_000)]
+LARGE = [(100_000, 5, 100), (20_000, 4, 100), (200, 500, 50), (500, 1, 20_000)]
 FIRST_FIT = """
 import sys, time
 times = [time.perf_counter()]
@@ -31,9 +32,12 @@ print(f"import {times[1] - times[0]:.3f} s, first fit {times[2] - times[1]:.2f} 
 """
 
 
-def one_case(n, n_curves, n_points, curves, memory):
-    sample = draw(n, n_curves, curves, n_points=n_points)
-    seconds, results = timed(lambda: model_of(sample).fit())
+def one_case(size, curves, memory, nonlinear):
+    n, n_curves, n_points, *active = size
+    sample = draw(n, n_curves, curves, *active, n_points=n_points)
+    if nonlinear:
+        sample.y[:] += 2 * (sample.signal / sample.signal.std()) ** 2
+    seconds, results = timed(lambda: model_of(sample).fit(nonlinear=nonlinear))
     peak = float("nan")
     if memory:
         tracemalloc.start()
@@ -42,8 +46,8 @@ def one_case(n, n_curves, n_points, curves, memory):
     print(seconds, peak, float(results.selected == sample.active))
 
 
-def in_process(size, curves, memory=False, threads=1):
-    code = f"from scale import one_case; one_case(*{size}, {curves!r}, {memory})"
+def in_process(size, curves, memory=False, threads=1, nonlinear=False):
+    code = f"from scale import one_case; one_case({size}, {curves!r}, {memory}, {nonlinear})"
     environment = os.environ | {"OPENBLAS_NUM_THREADS": str(threads)}
     folder = os.path.dirname(os.path.abspath(__file__))
     output = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment)
@@ -66,6 +70,8 @@ def main():
         for size in ((200, 3, 100), (20_000, 5, 100)):
             one, two = (in_process(size, curves, threads=k)["seconds"] for k in (1, 2))
             print(f"two threads over one at {size}: {two / one:.2f}", flush=True)
+    for n in (10_000, 100_000):
+        print(f"nonlinear, {n} rows:", in_process((n, 5, 100), "rough", nonlinear=True))
 
 
 if __name__ == "__main__":

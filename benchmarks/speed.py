@@ -1,16 +1,13 @@
-"""Times beside the peers, from raw curves to a results object, on one thread.
+"""The group lasso's times beside the peers', from raw curves to a results object, on one thread.
 
 python benchmarks/speed.py single|tuning [--sizes N,CURVES,BASIS ...]
-python benchmarks/speed.py default [--data FOLDER]
 """
 
 import argparse
 
 import cvxpy as cp
 import numpy as np
-import pandas as pd
-from common import SIZES, draw, geomean, has_r_package, run_r, start, timed
-from real import add_data_option, data_sets
+from common import SIZES, draw, has_r_package, report, run_r, start, timed
 from sklearn.model_selection import PredefinedSplit
 
 import fdarobust as fr
@@ -93,46 +90,13 @@ def tuning(size, curves, with_peer):
     return row
 
 
-def default(folder):
-    rows, with_peer = {}, has_r_package("refund")
-    for name, (y, curves, _) in data_sets(folder).items():
-        train = np.random.default_rng(0).permutation(len(y))[: round(0.75 * len(y))]
-        y, curves = (
-            y[train],
-            {
-                key: x.iloc[train].interpolate(axis=1, limit_direction="both")
-                for key, x in curves.items()
-            },
-        )
-        rows[name] = {
-            "ours": timed(lambda y=y, x=curves: fr.FunctionalLinearModel(y, x).fit(), 5)[0]
-        }
-        if with_peer:
-            peer = run_r("pfr.R", {"y": y} | {f"x{k}": x for k, x in enumerate(curves.values())})[0]
-            rows[name] |= {"pfr": peer, "ratio": peer / rows[name]["ours"], "counts": True}
-    return rows
-
-
-def report(rows):
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    print(table.to_string(float_format="{:.3g}".format))
-    if "ratio" in table and table["counts"].any():
-        ratios = table["ratio"][table["counts"]]
-        print(
-            f"ratio: geometric mean {geomean(ratios):.1f}, least {ratios.min():.1f}\n", flush=True
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["single", "tuning", "default"])
+    parser.add_argument("what", choices=["single", "tuning"])
     parser.add_argument("--sizes", nargs="+", type=lambda text: tuple(map(int, text.split(","))))
     parser.add_argument("--curves", nargs="+", default=["paper", "rough"])
-    add_data_option(parser)
     arguments = parser.parse_args()
     start()
-    if arguments.what == "default":
-        return report(default(arguments.data))
     with_peer = arguments.what == "tuning" and has_r_package("hrqglas")
     for curves in arguments.curves:
         print(f"{curves} curves")

@@ -82,6 +82,10 @@ STEPS = {
         (passes.Passes, "readmit", sound_rows_only),
         scenarios.rare_extremes,
     ),
+    "faults judged under the final priors": (
+        (search, "BULK", np.inf),
+        partial(ROUGH, damage="peak", noise=1, n=150),
+    ),
     "discount of heavy tails": (
         (passes.Passes, "discount_tails", lambda self, rows, equal: equal.working),
         partial(ROUGH, damage="shift"),

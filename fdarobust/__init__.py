@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fdarobust import exceptions
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing that goes unused.
 _HOMES = {
@@ -14,6 +14,7 @@ _HOMES = {
     "FunctionalLinearModel": "model",
     "FunctionalLinearResults": "results.results",
     "FunctionalRegressor": "estimator",
+    "LinearityTest": "results.nonlinear",
     "Prediction": "results.prediction",
     "Stability": "results.stability",
     "Validation": "results.validation",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from fdarobust.fitting.options import Control
     from fdarobust.model import FunctionalLinearModel
     from fdarobust.results.compare import compare
+    from fdarobust.results.nonlinear import LinearityTest
     from fdarobust.results.prediction import Prediction
     from fdarobust.results.results import FunctionalLinearResults, load
     from fdarobust.results.stability import Stability
@@ -43,6 +45,7 @@ __all__ = [
     "FunctionalLinearModel",
     "FunctionalLinearResults",
     "FunctionalRegressor",
+    "LinearityTest",
     "Prediction",
     "Stability",
     "Validation",
