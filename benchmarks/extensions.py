@@ -39,12 +39,11 @@ def nonlinear(run, n=250):
     squared = fr.FunctionalLinearModel((first + second**2)[:n] + noise / 2, train)
     straight = fr.FunctionalLinearModel((first + second)[:n] + noise / 2, train)
     line, bent = straight.fit(), straight.fit(nonlinear=True)
-    errors = [np.mean((fit.predict(test) - (first + second)[n:]) ** 2) for fit in (bent, line)]
+    truth = (first + second)[n:] + rng.normal(size=TEST_ROWS) / 2
+    errors = [np.linalg.norm(fit.predict(test) - truth) for fit in (bent, line)]
     return {
         "exact set, one curve squared": squared.fit(nonlinear=True).selected == ["x1", "x2"],
-        "linear truth: RMSE over the linear fit's": np.sqrt(
-            (errors[0] + 0.25) / (errors[1] + 0.25)
-        ),
+        "linear truth: RMSE over the linear fit's": errors[0] / errors[1],
         "linear truth: rejected at 5%": line.linearity_test().pvalue < 0.05,
     }
 
@@ -64,9 +63,8 @@ def generalised(run, family, damage, rare=False, n=400):
     results = fr.FunctionalLinearModel(seen, train, family=family).fit()
     linear = np.asarray(results.predict(part(curves, slice(n, None)), which="linear"))
     law = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
-    slope = (
-        sm.GLM(y[n:], sm.add_constant(linear), law).fit().params[1] if np.ptp(linear) else np.nan
-    )
+    calibration = sm.GLM(y[n:], sm.add_constant(linear), law)
+    slope = calibration.fit().params[1] if np.ptp(linear) else np.nan
     return {"exact set": results.selected == list(curves)[: len(effects)], "slope": slope}
 
 

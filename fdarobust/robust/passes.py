@@ -20,7 +20,7 @@ from fdarobust.robust.rows import Judgement, RowModel
 # less its log odds. The second is mostly noise in the comparison, so it adds up in squares.
 BENEFIT, HARMLESS = 7.0, 0.2
 # The held-out deviance by which equal weights must beat those that discount a symmetric tail.
-PRESUMED = 6.0
+PRESUMED = 12.0
 MOST_PASSES = 30
 ROUGHLY = 0.2
 

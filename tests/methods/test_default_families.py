@@ -28,17 +28,17 @@ def draw(family, n, seed=0, **design):
 @pytest.mark.parametrize("family", LAWS)
 @pytest.mark.parametrize("damage", [(), "peak"])
 def test_the_curves_are_found_and_the_fit_is_calibrated(family, damage):
-    sample, y, _ = draw(family, 400, damage=damage, share=0.1)
     new, new_y, _ = draw(family, 4000)
-    results = fr.FunctionalLinearModel(y, sample.curves, family=family).fit()
-    linear = results.predict(new.curves, which="linear").to_numpy()
-    law = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
-    assert results.selected == sample.active
-    assert results.converged
-    assert sm.GLM(new_y, sm.add_constant(linear), law).fit().params[1] == pytest.approx(
-        1, abs=0.25 if damage else 0.15
-    )
-    np.testing.assert_allclose(results.predict(new.curves), law.link.inverse(linear))
+    law, slopes = sm.families.Binomial() if family == "binomial" else sm.families.Poisson(), []
+    for seed in range(4):
+        sample, y, _ = draw(family, 400, seed, damage=damage, share=0.1)
+        results = fr.FunctionalLinearModel(y, sample.curves, family=family).fit()
+        linear = results.predict(new.curves, which="linear").to_numpy()
+        assert results.selected == sample.active
+        assert results.converged
+        np.testing.assert_allclose(results.predict(new.curves), law.link.inverse(linear))
+        slopes.append(sm.GLM(new_y, sm.add_constant(linear), law).fit().params[1])
+    assert np.mean(slopes) == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])

@@ -4,20 +4,17 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from fixtures.cases import tecator
-from helpers import FIXED, model, quick
+from helpers import FIXED, model
 from scipy.interpolate import BSpline
 
 import fdarobust as fr
 from fdarobust.exceptions import ModelFileError
-from fdarobust.record.live import snapshot
 from fdarobust.storage import archive, records, schema
-from fdarobust.terms.modes import cosine_modes
 
 FORMULA = "y ~ f(np.log(coarse), n_basis=8, scatter='msc') + f(x, n_basis=9, within=(900, 1000))"
 FORMULA += " + g + cr(standardize(z), 3, constraints='center')"
@@ -164,10 +161,8 @@ def test_another_processor_predicts_the_same_at_every_basis_size(tmp_path):
 
 
 def test_cosine_modes_need_no_matrix(path, sample):
-    results = quick("y ~ f(x1)", sample.data)
-    fit = snapshot(results._fit)
-    terms = [replace(term, modes=cosine_modes(term.basis)) for term in fit.terms]
-    (results := type(results)(replace(fit, terms=terms))).save(path)
+    results = fr.FunctionalLinearModel.from_formula("y ~ f(x1)", sample.data).fit()
+    results.save(path)
     assert contents(path)[0]["model"]["terms"][0]["modes"]["matrix"] is None
     assert fr.load(path).predict(sample.data).equals(results.predict(sample.data))
 
