@@ -124,6 +124,9 @@ class LiveFit:
                 mean((y - mean(y, weights)) ** 2, weights) or np.nan
             )
 
+        unusual = (
+            estimate.flags.strangeness(np.flatnonzero(estimate.coefficients.kept).tolist()) > 0
+        )
         return Assessment(
             scale=estimate.scale * unit,
             effects=effects * unit,
@@ -131,6 +134,7 @@ class LiveFit:
             kernel_freedom=0.0 if estimate.bent is None else float(estimate.mixed.freedom[-1]),
             is_zero_one=np.array_equal(np.unique(self.sample.y), [0, 1]),
             n_set_aside=int((estimate.weights[self.place] == 0).sum()),
+            n_unusual=int((unusual & (estimate.weights > 0))[self.place].sum()),
             held_out_rmse=unit * mean(resid**2, used) ** 0.5,
             held_out_rmse_all=unit * mean(resid**2, problem.weights) ** 0.5,
             held_out_rsquared=rsquared(used),

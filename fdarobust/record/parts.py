@@ -87,6 +87,7 @@ class Assessment:
     kernel_freedom: float
     is_zero_one: bool
     n_set_aside: int
+    n_unusual: int | None
     held_out_rmse: float
     held_out_rmse_all: float
     held_out_rsquared: float

@@ -58,6 +58,8 @@ def _data(fit: AnyFit) -> dict[str, str]:
     if outcome.n_dropped:
         lines["Rows dropped"] = str(outcome.n_dropped)
     lines["Rows set aside"] = str(fit.assessment.n_set_aside)
+    if fit.assessment.n_unusual:
+        lines["Flagged but kept"] = str(fit.assessment.n_unusual)
     for option, count in ("keep=", outcome.n_ruled_in), ("drop=", outcome.n_ruled_out):
         if count:
             lines[f"Rows in {option}"] = str(count)
@@ -194,7 +196,7 @@ def _notes(fit: AnyFit) -> Iterator[str]:
         scale = "odds" if fit.layout.family == "binomial" else "mean"
         yield f"Coefficients and effects are on the scale of the log {scale}."
     if outcome.n_dropped:
-        yield f"{outcome.n_dropped} rows were dropped for a missing value or a zero weight."
+        yield f"{outcome.n_dropped} {'rows were' if outcome.n_dropped > 1 else 'row was'} dropped for a missing value or a zero weight."
     if fit.assessment.n_set_aside or outcome.n_ruled_in:
         ruled = " and those in keep= or drop=" * bool(outcome.n_ruled_in + outcome.n_ruled_out)
         yield f"outlier_report() lists the rows set aside{ruled}, and why."
@@ -202,4 +204,4 @@ def _notes(fit: AnyFit) -> Iterator[str]:
         if fit.layout.sources[name].sparse:
             yield f"All {count} curves of {name} were smoothed from their own points."
         elif count:
-            yield f"Gaps were filled in {count} curves of {name}."
+            yield f"Gaps were filled in {count} curve{'s' * (count > 1)} of {name}."

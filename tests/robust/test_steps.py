@@ -1,5 +1,7 @@
 """Each step of the default earns its place, and the default is at ease with sound data."""
 
+import re
+
 import numpy as np
 import pytest
 import scenarios
@@ -44,3 +46,10 @@ def test_idle_curves_do_not_coarsen_the_basis():
     results = crowded.fit()
     assert results.selected == ["x"]
     assert np.std(crowded.misses(results)) < 1.02 * np.std(alone.misses(alone.fit())) < 0.1
+
+
+def test_a_minority_that_stays_is_reported():
+    results = scenarios.second_instrument(0).fit()
+    count = (results.outlier_report()["verdict"] == "unusual curve").sum()
+    assert count > 5
+    assert re.search(rf"Flagged but kept: +{count} ", str(results.summary()))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.cases import CASES, outputs, soften
+from fixtures.cases import CASES, FIRST_CASES, outputs, soften
 
 import fdarobust as fr
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
@@ -55,8 +55,11 @@ def turned(turn):
     return change
 
 
-def test_every_earlier_version_has_fixtures():
-    expected = {(f"v{version}", name) for version in range(1, schema.VERSION) for name in CASES}
+def test_every_version_has_fixtures():
+    expected = {("v1", name) for name in FIRST_CASES}
+    expected |= {
+        (f"v{version + 1}", name) for version in range(1, schema.VERSION) for name in CASES
+    }
     assert expected <= {(file.parent.name, file.stem) for file in FILES}
 
 

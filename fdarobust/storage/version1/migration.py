@@ -43,7 +43,7 @@ def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
         **dict.fromkeys(("subjects", "nonlinear", "sensitivity", "linearity", "importance")),
         "assessment": _without(old["assessment"], "n_blanked")
         | dict.fromkeys(("held_out_rmse_all", "held_out_rsquared", "held_out_rsquared_all"), np.nan)
-        | {"kernel_freedom": 0.0, "is_zero_one": False},
+        | {"kernel_freedom": 0.0, "is_zero_one": False, "n_unusual": None},
         **_inference(old),
         "calibration": old["calibration"]
         | {"sizes": np.array([len(coef) * coef.any() for coef in blocks]), "between": 0.0}
