@@ -3,10 +3,8 @@
 python benchmarks/accuracy.py [--runs 100] [--jobs 2]
 """
 
-import argparse
-
 import pandas as pd
-from common import geomean, start
+from common import geomean, start, study_parser
 
 import fdarobust as fr
 
@@ -14,10 +12,8 @@ TEN = {"n": 200, "n_curves": 10, "betas": 3}
 TWO = {"n": 100, "n_curves": 2, "betas": 1, "share": 0.4}
 ROUGH = {"n": 100, "n_curves": 2, "betas": 1, "curves": "rough", "noise": 0.5}
 KINDS = {
-    **{
-        k: {"damage": k}
-        for k in ("response", "asymmetric", "symmetric", "partial", "peak", "ordinary")
-    },
+    kind: {"damage": kind}
+    for kind in ("response", "asymmetric", "symmetric", "partial", "peak", "ordinary")
 }
 FIFTEEN = {"none": {}, **KINDS, "every predictor": {"damage": "asymmetric", "damaged_curves": 10}}
 GROUPS = {
@@ -45,10 +41,7 @@ def summarise(study):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--jobs", type=int, default=2)
-    arguments = parser.parse_args()
+    arguments = study_parser(__doc__).parse_args()
     start()
     for seed, (title, scenarios) in enumerate(GROUPS.items()):
         methods = ["robust", "oracle", *["lad"] * (title == "other")]

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, the sizes, and the R peers."""
 
+import argparse
 import os
 import platform
 import shutil
@@ -22,6 +23,13 @@ def start():
     threadpool_limits(1)
     pd.set_option("display.width", 160, "display.max_columns", 30, "display.max_rows", 200)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+
+
+def study_parser(description, runs=100):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--runs", type=int, default=runs)
+    parser.add_argument("--jobs", type=int, default=2)
+    return parser
 
 
 def timed(function, repeats=3, budget=5.0):

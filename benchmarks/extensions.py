@@ -3,13 +3,12 @@
 python benchmarks/extensions.py [--runs 100] [--jobs 2]
 """
 
-import argparse
 import warnings
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from common import geomean, start
+from common import geomean, start, study_parser
 from joblib import Parallel, delayed
 from scipy.special import expit
 
@@ -74,10 +73,7 @@ def quietly(function, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--jobs", type=int, default=2)
-    arguments = parser.parse_args()
+    arguments = study_parser(__doc__).parse_args()
     start()
 
     def repeat(function, *setting):

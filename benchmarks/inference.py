@@ -5,14 +5,13 @@ python benchmarks/inference.py [--runs 1000] [--jobs 2] [--only size power bands
 The tests' size gets all the runs, and every other setting a fifth of them.
 """
 
-import argparse
 import itertools
 import warnings
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from common import has_r_package, run_r, start
+from common import has_r_package, run_r, start, study_parser
 from joblib import Parallel, delayed
 
 import fdarobust as fr
@@ -169,9 +168,7 @@ def scalars(setting, method, damage, run, n=200):
 
 def main():
     parts = ("size", "power", "bands", "regions", "scalars")
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--jobs", type=int, default=2)
+    parser = study_parser(__doc__, 1000)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     start()

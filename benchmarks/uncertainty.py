@@ -3,12 +3,11 @@
 python benchmarks/uncertainty.py [--runs 100] [--jobs 2]
 """
 
-import argparse
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import draw, start, timed
+from common import draw, start, study_parser, timed
 from joblib import Parallel, delayed
 
 import fdarobust as fr
@@ -84,10 +83,7 @@ def costs(n, n_curves, method):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--jobs", type=int, default=2)
-    arguments = parser.parse_args()
+    arguments = study_parser(__doc__).parse_args()
     start()
     runs = range(arguments.runs)
 

@@ -196,7 +196,8 @@ def _notes(fit: AnyFit) -> Iterator[str]:
         scale = "odds" if fit.layout.family == "binomial" else "mean"
         yield f"Coefficients and effects are on the scale of the log {scale}."
     if outcome.n_dropped:
-        yield f"{outcome.n_dropped} {'rows were' if outcome.n_dropped > 1 else 'row was'} dropped for a missing value or a zero weight."
+        rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
+        yield f"{rows} dropped for a missing value or a zero weight."
     if fit.assessment.n_set_aside or outcome.n_ruled_in:
         ruled = " and those in keep= or drop=" * bool(outcome.n_ruled_in + outcome.n_ruled_out)
         yield f"outlier_report() lists the rows set aside{ruled}, and why."
