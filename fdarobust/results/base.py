@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fdarobust.exceptions import NotAvailableError, OptionError, suggest
 from fdarobust.record.live import AnyFit, LiveFit
 from fdarobust.record.parts import SavedFit
-
-if TYPE_CHECKING:
-    pass
 
 
 class ResultsBase:
@@ -28,6 +23,10 @@ class ResultsBase:
                 "predict(), or refit; pickle keeps the data, for files that you trust."
             )
         return self._fit
+
+    def _require_curves(self, call: str) -> None:
+        if not self._names:
+            raise NotAvailableError(f"{call}() needs a curve, and the model has none. Add f(...).")
 
     def _position(self, name: str) -> int:
         if name not in self._names:

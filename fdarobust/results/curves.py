@@ -154,6 +154,7 @@ class CurveResults(ResultsBase):
         -------
         Stability
         """
+        self._require_curves("stability_selection")
         estimate = self._live.estimate
         size = default_size(estimate) if max_selected is None else max_selected
         require_count("n_subsamples", n_subsamples, 2)
@@ -182,6 +183,7 @@ class CurveResults(ResultsBase):
         """
         from fdarobust.plots.model import plot_path
 
+        self._require_curves("plot_path")
         return plot_path(self._fit)
 
     def plot_cv(self) -> Figure:
@@ -193,6 +195,7 @@ class CurveResults(ResultsBase):
         """
         from fdarobust.plots.model import plot_search
 
+        self._require_curves("plot_cv")
         if self._fit.search is None:
             raise NotAvailableError(
                 "There was no search, since lam and phi were both given. Leave one out."

@@ -194,6 +194,7 @@ class EffectResults(CurveResults):
         """
         from fdarobust.plots.model import plot_coefficients
 
+        self._require_curves("plot_coef")
         if not names:
             few = len(self._names) <= ALL_PANELS_UP_TO or not self.selected
             names = self._names[:ALL_PANELS_UP_TO] if few else self.selected

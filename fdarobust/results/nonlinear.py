@@ -52,9 +52,11 @@ class NonlinearResults(ResultsBase):
         live = self._live
         own = live.estimate
         curves = [j for j, term in enumerate(own.terms) if term.curve.multiplier is None]
-        if own.options.method != "robust" or own.options.quantile is not None or not curves:
+        is_default = own.options.method == "robust" and own.options.quantile is None
+        if not (is_default and curves) or any(term.curve.options.regions for term in own.terms):
             raise NotAvailableError(
-                "linearity_test() needs a curve, and a fit of the mean by the default method."
+                "linearity_test() needs a curve, and a fit of the mean by the default method, "
+                "without regions=True."
             )
         line, bent = (
             own
