@@ -54,11 +54,7 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
         working = unsketched(equal.working)
         bar.update()
         for turn in range(MOST_ROUNDS):
-            weighing = working.for_evidence
-            if weighing.intercepts is not None:
-                weighing = reml.tune_ratio(
-                    weighing, reml.shared_prior(weighing, rows.prior.terms)[0]
-                )
+            weighing = _for_weighing(whole, working, rows.prior.terms)
             choice = choose_curves(weighing, terms or eligible[:1], eligible)
             bar.update(turn == 0)
             terms = [j for j in choice.prior.terms if j not in choice.shared]
@@ -85,6 +81,18 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
         final = _final_fit(whole, rows, working, choice.prior)
     converged = settled and rows.converged and choice.converged and final.converged
     return Found(whole, final, choice, bool(converged))
+
+
+def _for_weighing(passes: Passes, working: Working, terms: Sequence[int]) -> Working:
+    weighing = working.for_evidence
+    if weighing is not working:
+        # A wrong label does least squares little harm, but the labels that a fit has doubted are
+        # those against its curves, and without them an idle curve would gain evidence.
+        usual = passes.flags.strangeness(terms) == 0
+        weighing = weighing.reweighted(np.maximum(weighing.weights, usual))
+    if weighing.intercepts is None:
+        return weighing
+    return reml.tune_ratio(weighing, reml.shared_prior(weighing, terms)[0])
 
 
 def _final_fit(passes: Passes, rows: Rows, working: Working, prior: Prior) -> Average:

@@ -1,5 +1,6 @@
 """The default method on yes-or-no responses and counts."""
 
+import extensions
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -104,3 +105,9 @@ def test_separated_classes_give_finite_probabilities(sample, by):
 def test_methods_for_residuals_are_refused(sample, options):
     with pytest.raises(OptionError, match="does not go with family='binomial'"):
         fr.FunctionalLinearModel(sample.y > 0, sample.curves, family="binomial").fit(**options)
+
+
+@pytest.mark.parametrize("run", [20, 21, 25, 30, 39])
+def test_doubted_labels_give_idle_curves_no_evidence(run):
+    """In these samples a first fit with every curve doubts many of the labels."""
+    assert extensions.generalised(run, "binomial", "responses")["exact set"]

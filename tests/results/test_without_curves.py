@@ -13,17 +13,10 @@ def results():
     return fr.FunctionalLinearModel.from_formula("y ~ z", {"y": z + noise, "z": z}).fit()
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "plot_coef",
-        "plot_path",
-        "plot_cv",
-        "plot_importance",
-        "stability_selection",
-        "linearity_test",
-    ],
-)
+PLOTS = ["plot_coef", "plot_path", "plot_cv", "plot_importance"]
+
+
+@pytest.mark.parametrize("call", [*PLOTS, "stability_selection", "linearity_test"])
 def test_calls_about_curves_are_refused(results, call):
     with pytest.raises(NotAvailableError, match="curve"):
         getattr(results, call)()
