@@ -178,6 +178,11 @@ class Posterior(Spectrum):
             scores[faint] = products @ self._vectors / root
         return scores
 
+    def leading_scores(self, count: int) -> Floats:
+        """Every row on the strongest axes."""
+        parts = (self._scores(self.regression.adjusted(k), k) for k in self.regression.chunks)
+        return np.vstack([part[:, : -count - 1 : -1].copy() for part in parts])
+
     def held_out(self, multiples: Floats = ONE) -> tuple[Floats, Floats]:
         """Residuals and excess variances, per multiple and row, without the row's subject."""
         regression, gains = self.regression, self.gains(multiples)

@@ -33,10 +33,7 @@ def trimmed_resid(posterior: Posterior, rows: Ints, resid: Floats) -> Floats | N
     if count < 1:
         return None
     multiple = max(LEAST_SIGNAL / posterior.strength[-1], 30 * posterior.likeliest)
-    directions = (posterior.root * multiple**0.5)[:, None] * posterior.axes[:, : -count - 1 : -1]
-    scores = np.vstack(
-        [regression.adjusted(part)[:, :-1] @ directions for part in regression.chunks]
-    )
+    scores = posterior.leading_scores(count) * multiple**0.5
     features = np.hstack([regression.scalar_scores, scores])
     x, y = features[rows], regression.y[rows]
     penalty = np.diag(np.r_[np.full(n_scalars, 1e-8), np.ones(count)] + 1e-12 * np.vecdot(x.T, x.T))
