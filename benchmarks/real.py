@@ -25,7 +25,7 @@ def data_sets(root):
     for path in sorted(root.glob("*/scalars.csv")):
         scalars = pd.read_csv(path)
         files = sorted(set(path.parent.glob("*.csv")) - {path})
-        curves = {file.stem: pd.read_csv(file).rename(columns=float) for file in files}
+        curves = {file.stem: pd.read_csv(file, dtype=float).rename(columns=float) for file in files}
         subjects = scalars["subject"].to_numpy() if "subject" in scalars else None
         found[path.parent.name] = scalars.iloc[:, 0].to_numpy(dtype=float), curves, subjects
     return found
