@@ -2,7 +2,7 @@
 
 python benchmarks/real_speed.py [--nonlinear] [--data FOLDER]
 
-A response of zeros and ones is fitted as binomial.
+A response of zeros and ones is fitted as binomial. pfr runs on sets with one or two curves.
 """
 
 import argparse
@@ -47,14 +47,14 @@ def times(y, curves, nonlinear, with_pfr):
     ours, _ = timed(
         lambda: fr.FunctionalLinearModel(y, curves, family=family).fit(nonlinear=nonlinear), 5
     )
-    row = {"curves": len(curves), "ours": ours}
+    row = {"curves": len(curves), "ours": ours, "counts": False}
     if nonlinear:
         peer, _ = timed(lambda: tuned_svr(y, curves), 2)
-    elif with_pfr:
+    elif with_pfr and len(curves) <= 2:
         peer = run_r("pfr.R", {"y": y} | {f"x{k}": x for k, x in enumerate(curves.values())})[0]
     else:
         return row
-    return row | {"peer": peer, "ratio": peer / ours, "counts": nonlinear or len(curves) <= 2}
+    return row | {"peer": peer, "ratio": peer / ours, "counts": True}
 
 
 def main():

@@ -25,8 +25,10 @@ from fdarobust.terms.linear import LinearTerm
 # The kernel's metric costs the cube of its rows, so it is learnt on a part of them.
 LEARNING_ROWS = 250, 700
 MOST_CURVES = 12
-# A new curve brings a metric as well as a scale, so it needs twice the usual evidence. This is
-# what a curve that is in the model anyway must gain to enter the kernel too.
+# A new curve brings a metric as well as a scale, so it needs twice the usual evidence, and twice
+# that with this few rows, which a kernel can all but interpolate.
+FEW_ROWS = 25
+# What a curve that has a linear scale of its own must gain to enter the kernel too.
 FURTHER_EVIDENCE = 2.0
 SHARES = np.linspace(0, 1, 11)
 
@@ -55,8 +57,9 @@ def add_kernel(
         candidates = sorted(np.array(candidates)[np.argsort(-merit)[:MOST_CURVES]].tolist())
     if not candidates:
         return None
-    needed = dict.fromkeys(candidates, 2 * evidence_needed(problem))
-    needed |= dict.fromkeys(chosen, FURTHER_EVIDENCE)
+    anew = 2 * evidence_needed(problem) * (1 + FEW_ROWS / np.count_nonzero(problem.weights))
+    needed = dict.fromkeys(candidates, anew)
+    needed |= dict.fromkeys({*chosen} - {*straight.choice.shared}, FURTHER_EVIDENCE)
 
     with progress_bar("Nonlinear fit", 3, progress) as bar:
         working, position = straight.fit.working, len(problem.blocks)
@@ -68,8 +71,9 @@ def add_kernel(
         working = replace(working, weights=1.0 * used, linear=straight.fit.linear)
         for turn in range(2):
             kernel, block, prior = _learn(working, straight.fit.prior, terms, candidates, needed)
+            # The kernel may stand in for a linear curve, but not where it fades, so all stay.
             blocks = [
-                replace(each, penalty_weight=0.0) if j in kernel.positions else each
+                replace(each, penalty_weight=0.0) if j in (*kernel.positions, *chosen) else each
                 for j, each in enumerate(problem.blocks)
             ]
             wider = replace(working.problem, blocks=[*blocks, block])
@@ -104,7 +108,8 @@ def add_kernel(
     belief = np.exp((losses.min() - losses) / 4)
     blended = blend(joint, lines, float(belief @ SHARES / belief.sum()))
     evidence = choice.evidence[:position].copy()
-    evidence[kernel.positions] = np.fmax(gain, straight.choice.evidence[kernel.positions])
+    evidence[kernel.positions] = gain
+    evidence[chosen] = np.fmax(evidence[chosen], straight.choice.evidence[chosen])
     converged = straight.converged and rows.converged and choice.converged and joint.converged
     found = Found(passes, blended, replace(choice, evidence=evidence), converged)
     return Bent(found, kernel, lines)
