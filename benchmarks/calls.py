@@ -44,7 +44,7 @@ def times(n, n_points, file):
         "summary_frame": lambda r: r.get_prediction(table).summary_frame(),
         "outlier_report": lambda r: r.outlier_report(),
         "curve_tests": lambda r: r.curve_tests(),
-        "coef_band": lambda r: r.coef_band("x1"),
+        "conf_band": lambda r: r.conf_band("x1"),
         "region_effect": lambda r: r.region_effect("x1"),
         "importance": lambda r: r.importance("x1"),
         "linearity_test": lambda r: r.linearity_test(),

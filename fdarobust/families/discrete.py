@@ -39,7 +39,10 @@ class Binomial(Family):
         return mu * (1 - mu)
 
     def log_density(self, y: Floats, eta: Floats) -> Floats:
-        return y * eta - np.logaddexp(0, eta)
+        return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        return -2 * self.log_density(y, eta)
 
     def working(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mu = special.expit(eta)

@@ -26,6 +26,8 @@ ALONE = 1e5
 # With more rows than this the likeliest fit is all that counts, and the others are not scored.
 AMPLE_ROWS = 3000
 MOST_SCORING_STEPS = 25
+# Near the optimum, a prior with a smaller share of the votes is left out of further steps.
+NO_SAY = 0.02
 
 
 def votes(deviances: Floats) -> Floats:
@@ -35,11 +37,12 @@ def votes(deviances: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Member:
-    """One prior's part in an average: the sum of its posterior's gains, by their votes."""
+    """One prior's part in an average: its posterior's gains summed by votes, and their total."""
 
     prior: Prior
     posterior: Posterior
     gain: Floats
+    share: float
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
 
     members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)
     for (prior, posterior, multiples, resid, variance), share in zip(scored, shares, strict=True):
-        members.append(Member(prior, posterior, share @ posterior.gains(multiples)))
+        members.append(Member(prior, posterior, share @ posterior.gains(multiples), share.sum()))
         held_out -= share @ resid
         mean_variance += share @ variance
     best = int(np.argmin([each.min() for each in scores]))
@@ -165,4 +168,6 @@ def fit(working: Working, priors: Sequence[Prior], tol: float = 0.05) -> Average
         # A linearised model is not to be trusted far, and shorter steps end any swinging.
         linear = working.linear + move.clip(-3, 3) * min(1, 4 / (step + 1))
         working = replace(working, linear=linear)
+        if np.abs(move).mean() < 0.5:
+            priors = [member.prior for member in found.members if member.share > NO_SAY]
     return replace(found, converged=False)

@@ -12,8 +12,8 @@ from fdarobust._typing import Floats
 from fdarobust.fitting.problem import Block
 from fdarobust.solver import Groups
 
-# A shape ends at this many times its cutoff, where its variance has fallen 300-fold.
-REACH = 4
+# A shape ends at this many times its cutoff, where its variance has fallen 50-fold.
+REACH = 2.5
 FEWEST_MODES = 24
 
 
@@ -38,7 +38,7 @@ class Shape:
         return block.shapes.setdefault(self, shape)
 
 
-SMOOTH = tuple(map(Shape, (1, 4, 16, 60, 250)))
+SMOOTH = tuple(map(Shape, (2, 12, 60, 250)))
 SLOPED = tuple(Shape(cutoff, 1) for cutoff in (20, 60))
 WHITE = Shape(np.inf)
 

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.linalg.blas import dtrsm, dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.mixed.posterior import SIGNALS, Spectrum, row_gram
 from fdarobust.mixed.prior import Prior, Shape, ladder
 from fdarobust.mixed.regression import Likelihood, compress
 from fdarobust.mixed.working import Working
+from fdarobust.solver import Groups
 
 # A change of deviance too small to pursue, and one too large to come back from.
 SETTLED = 0.2
@@ -101,28 +102,36 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
     """
     if not prior.terms:
         return prior, True
-    data, groups, likelihood = (
-        working.regression(prior).compressed,
-        prior.groups,
-        working.likelihood,
-    )
-    owner = np.where(np.isin(prior.terms, tied), 0, 1 + np.arange(len(groups)))
-    signal = groups.sum(np.einsum("ij,ij->j", data, data)[:-1] * prior.stacked)
+    data, variances, groups = working.regression(prior).compressed, prior.stacked, prior.groups
+    likelihood, together = working.likelihood, np.isin(prior.terms, tied)
+    owner = np.where(together, np.count_nonzero(~together), np.cumsum(~together) - 1)
+    if together.any():
+        data, variances, groups = _pooled(data, prior, together)
+    signal = groups.sum(np.einsum("ij,ij->j", data, data)[:-1] * variances)
     factors, largest, before = np.ones(len(groups)), SIGNALS[-1] / (signal + 1e-200), np.inf
     for _ in range(MOST_STEPS):
-        white, y, misfit, deviance = _whiten(
-            data, prior.stacked * groups.spread(factors), likelihood
-        )
+        white, y, misfit, deviance = _whiten(data, variances * groups.spread(factors), likelihood)
         if before - deviance < SETTLED:
-            return prior.scaled(factors), True
+            return prior.scaled(factors[owner]), True
         before = deviance
         sums = [
             (np.vdot(each, each), np.sum((y @ each) ** 2)) for each in map(white, groups.slices)
         ]
-        freedom, energy = (np.bincount(owner, each)[owner] + 1e-200 for each in np.transpose(sums))
+        freedom, energy = np.transpose(sums) + 1e-200
         growth = energy / likelihood.variance(misfit) / (freedom * likelihood.copies)
         factors = np.minimum(factors * growth.clip(1e-2, 1e2), largest)
-    return prior.scaled(factors), False
+    return prior.scaled(factors[owner]), False
+
+
+def _pooled(data: Floats, prior: Prior, together: Bools) -> tuple[Floats, Floats, Groups]:
+    """With some blocks as one, the last, in no more columns than there are rows."""
+    apart = np.flatnonzero(prior.groups.spread(~together))
+    root = compress(row_gram(data[:, :-1], np.sqrt(prior.stacked * prior.groups.spread(together))))
+    return (
+        np.column_stack([data[:, apart], root.T, data[:, -1]]),
+        np.append(prior.stacked[apart], np.ones(len(root))),
+        Groups(np.append(prior.groups.sizes[~together], len(root))),
+    )
 
 
 def evidence(working: Working, prior: Prior, each: bool = True) -> tuple[float, Floats]:

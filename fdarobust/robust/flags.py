@@ -57,12 +57,18 @@ class Flags:
         A curve that lies far out counts as isolated, whatever its ``company``, unless that is set.
         A kernel's block has no curves of its own.
         """
-        sources = np.unique(self.source_of[[j for j in terms if j < len(self.source_of)]])
-        isolation, outlyingness = self.isolation[:, sources], self.outlyingness[:, sources]
-        curves = isolation if company else np.maximum(isolation, outlyingness / DISTANT)
-        curves = curves * (outlyingness > FLAG_ABOVE)
+        curves, covariates = self._strangeness
+        own = curves[int(company)][self.source_of[[j for j in terms if j < len(self.source_of)]]]
+        return np.maximum(own.max(axis=0, initial=0), covariates)
+
+    @cached_property
+    def _strangeness(self) -> tuple[Floats, Floats]:
+        """Of each curve, (2, curves, n) without and with company, and of the worst covariate."""
+        curves = np.array(
+            [np.maximum(self.isolation, self.outlyingness / DISTANT).T, self.isolation.T]
+        )
         covariates = self.covariates * (self.covariates > FLAG_ABOVE)
-        return np.hstack([curves, covariates]).max(axis=1, initial=0)
+        return curves * (self.outlyingness.T > FLAG_ABOVE), covariates.max(axis=1, initial=0)
 
     def take(self, rows: Ints | Bools) -> Flags:
         parts = self.outlyingness[rows], self.isolation[rows], self.covariates[rows]

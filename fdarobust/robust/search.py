@@ -51,7 +51,7 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
     with progress_bar("Fitting", 3, progress) as bar:
         passes, rows = first_rows(whole, start, eligible)
         equal = passes.readmit(rows)
-        working = unsketched(equal.working)
+        working = unsketched(discounted := passes.discount_tails(rows, equal))
         bar.update()
         for turn in range(MOST_ROUNDS):
             weighing = _for_weighing(whole, working, rows.prior.terms)
@@ -59,11 +59,11 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
             bar.update(turn == 0)
             terms = [j for j in choice.prior.terms if j not in choice.shared]
             # Other curves, or a far better prior for the same ones, see the rows otherwise.
-            gain = equal.members[0].posterior.deviances.min() - choice.deviance
+            gain = discounted.posterior(rows.prior).deviances.min() - choice.deviance
             better = weighing is working and gain > FAR_BETTER * working.likelihood.freedom
             if settled := choice.prior.terms == rows.prior.terms and (turn > 0 or not better):
                 break
-            before, passes = rows, whole
+            before, kept = rows, equal.working.weights
             rows = whole.settle(unsketched(rows.working), choice.prior)
             loss = 2 * (before.score - max(rows.score, -1e300)) / evidence_needed(whole.problem)
             if rescued := not choice.prior.terms and loss > PLAINLY * len(before.prior.terms):
@@ -71,12 +71,10 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
                 choice = _on_held_out_evidence(weighing, choice, before, rows)
                 rows = whole.settle(unsketched(before.working), choice.prior)
             equal = whole.readmit(rows)
-            same = np.array_equal(equal.working.weights, working.weights)
-            working = equal.working
+            same = np.array_equal(equal.working.weights, kept)
+            working = discounted = whole.discount_tails(rows, equal)
             if settled := same or rescued or (turn > 0 and rows.score <= before.score + 1):
                 break
-        discounted = passes.discount_tails(rows, equal)
-        working = working if discounted is equal.working else unsketched(discounted)
         working = reml.tune_ratio(working, choice.prior)
         final = _final_fit(whole, rows, working, choice.prior)
     converged = settled and rows.converged and choice.converged and final.converged

@@ -22,7 +22,7 @@ from fdarobust.robust.rows import BULK, MOST_ROWS, RowModel
 FIRST_SHAPE = Shape(60)
 SKETCH_COLUMNS = 64
 # A start from half of the rows is followed up if its errors are under this share of the best's.
-PROMISING = 0.6
+PROMISING = 0.5
 
 
 def first_rows(whole: Passes, start: Start, eligible: Sequence[int]) -> tuple[Passes, Rows]:
