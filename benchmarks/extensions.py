@@ -1,6 +1,8 @@
 """Selection in simulation, by nonlinear fits and for 0/1 and count responses.
 
 python benchmarks/extensions.py [--runs 100] [--jobs 2]
+
+The rare class, whose results vary most, gets five times the runs.
 """
 
 import warnings
@@ -76,8 +78,9 @@ def main():
     arguments = study_parser(__doc__).parse_args()
     start()
 
-    def repeat(function, *setting):
-        calls = (delayed(quietly)(function, run, *setting) for run in range(arguments.runs))
+    def repeat(function, *setting, times=1):
+        runs = range(times * arguments.runs)
+        calls = (delayed(quietly)(function, run, *setting) for run in runs)
         return pd.DataFrame(Parallel(arguments.jobs)(calls))
 
     print(repeat(nonlinear).mean().round(3), flush=True)
@@ -87,7 +90,7 @@ def main():
         for damage in ("clean", "responses", "curves")
     ]
     for setting in [*settings, ("binomial", "clean", True)]:
-        table = repeat(generalised, *setting)
+        table = repeat(generalised, *setting, times=5 if setting[2] else 1)
         print(
             f"{setting[0]}, {setting[1]}{', 5% positives' * setting[2]}: exact set "
             f"{table['exact set'].mean():.0%}, slope {geomean(table['slope'].dropna()):.2f}",

@@ -80,7 +80,7 @@ class Paper:
         return {key: design | case for key, case in cases.items()}
 
     def run(self, n_jobs: int | None = None, progress: bool | None = None) -> pd.DataFrame:
-        """Run every scenario with all three methods, each tuned by cross-validation.
+        """Run every scenario with the default, and with LAD and least squares cross-validated.
 
         Parameters
         ----------

@@ -96,11 +96,10 @@ def learn_term(
     integrals = _integrals(curve, basis, values)
     some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
     centre = median(integrals[some], weights[some])
-    rounding = 1e-14 * np.abs(integrals.T[:: max(1, size // 8)], order="C").max(axis=0)
     integrals -= centre
-    reach = _largest_in_row(integrals)
+    reach = np.abs(integrals) @ np.ones(len(centre))  # far quicker than a sum along short rows
     # Differences at the level of rounding must not be scaled up into a predictor.
-    integrals[reach <= np.maximum(rounding, 1e-14 * np.abs(centre).max())] = 0
+    integrals[reach <= 1e-14 * np.abs(centre).sum()] = 0
     unit = reach.max() or 1.0  # so that squares cannot underflow
     integrals /= unit
     columns = modes.from_integrals(integrals)
@@ -114,12 +113,6 @@ def learn_term(
         spread *= float(median(np.abs(multiplier[used]), weights[used]))
     columns *= 1 / spread if multiplier is None else multiplier[:, None] / spread
     return LinearTerm(curve, basis, modes, centre, unit * spread), columns
-
-
-def _largest_in_row(values: Floats) -> Floats:
-    """In size. NumPy's ``argmax`` is several times as quick along short rows as its ``max``."""
-    rows = np.arange(len(values))
-    return np.maximum(values[rows, values.argmax(axis=1)], -values[rows, values.argmin(axis=1)])
 
 
 def _integrals(curve: CurveInput, basis: Basis, values: Floats) -> Floats:
