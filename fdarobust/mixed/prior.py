@@ -38,7 +38,7 @@ class Shape:
         return block.shapes.setdefault(self, shape)
 
 
-SMOOTH = tuple(map(Shape, (2, 12, 60, 250)))
+SMOOTH = tuple(map(Shape, (1, 4, 16, 60, 250)))
 SLOPED = tuple(Shape(cutoff, 1) for cutoff in (20, 60))
 WHITE = Shape(np.inf)
 

@@ -21,8 +21,9 @@ from fdarobust.robust.rows import BULK, MOST_ROWS, RowModel
 # Rows are first judged under this shape, before the curves have been weighed.
 FIRST_SHAPE = Shape(60)
 SKETCH_COLUMNS = 64
+UNHEARD = 1e-8
 # A start from half of the rows is followed up if its errors are under this share of the best's.
-PROMISING = 0.5
+PROMISING = 0.6
 
 
 def first_rows(whole: Passes, start: Start, eligible: Sequence[int]) -> tuple[Passes, Rows]:
@@ -59,8 +60,10 @@ def _best_start(passes: Passes, start: Start, eligible: Sequence[int]) -> Rows:
     terms = np.flatnonzero(start.kept).tolist() or eligible
     strangeness = passes.flags.strangeness(terms)
     misses = np.abs(passes.model.laws(start.linear, 0 * ones, ones, strangeness).standardised)
-    # The lasso saw the median in place of an unusual curve, so says little of that row.
-    best = _from(passes, (misses < BULK) | (strangeness > 0), terms)
+    # The lasso saw the median in place of an unusual curve, so says little of that row. With any
+    # real weight, a group of such rows could tilt the fit until it looked sound.
+    heard = np.where(passes.flags.unusual(terms), UNHEARD, (misses < BULK) | (strangeness > 0))
+    best = _from(passes, heard, terms)
     if best.judgement.sound.all() and terms == eligible:
         found = [best]
     else:
