@@ -114,6 +114,15 @@ def line_spectra_with_slips(seed):
     return replace(case, y=y)
 
 
+def offset_curves(seed):
+    """A tenth of the curves are far too high or low, and the response follows the curves' level."""
+    rng, n = np.random.default_rng(seed), 250 + TEST_ROWS
+    curves = np.cumsum(rng.normal(size=(n, 60)), axis=1) / 8 + rng.normal(size=(n, 1)) / 2
+    y = 6 * curves[:, 18:30].mean(axis=1) - 3 * curves[:, 40:].mean(axis=1) + rng.normal(size=n)
+    curves[:25] += rng.choice([-8, 8], (25, 1))
+    return Case({"x": curves}, y, 250)
+
+
 def wandering_baseline(seed):
     """Two narrow bands, one of them the response, on a baseline that drifts like a random walk."""
     rng, n, points = np.random.default_rng(seed), 25 + TEST_ROWS, np.arange(150)

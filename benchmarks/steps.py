@@ -72,6 +72,7 @@ STEPS = {
             n_points=20,
         ),
     ),
+    "that start leaves out flagged curves": ((starts, "UNHEARD", 1.0), scenarios.offset_curves),
     "start from all rows": ((starts, "_from", without_plain_start), scenarios.adulterant),
     "start from the best half": ((starts, "PROMISING", 0), partial(ROUGH, damage="ordinary")),
     "predicted extremes refute a start": (

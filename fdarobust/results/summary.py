@@ -22,6 +22,8 @@ TITLES = {
 }
 # A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
 CLEARLY_BENT = 0.01, 0.85
+# With this share of the rows flagged but kept, only the user can tell a minority from a fault.
+A_GROUP = 0.15
 
 
 def summarise(fit: AnyFit, scalars: pd.DataFrame, alpha: float) -> Page:
@@ -152,6 +154,11 @@ def _advice(fit: AnyFit) -> Iterator[str]:
     search = None if outcome.criterion == "rule" else fit.search
     if search is not None and (failed := int((~search.converged).sum())):
         yield f"{failed} cells of the search had a fit that did not converge: see cv_results."
+    if outcome.method == "robust" and (count := fit.assessment.n_unusual) >= A_GROUP * outcome.nobs:
+        yield (
+            f"{count} flagged rows were kept, since the fit can predict them. If you know that "
+            "they share a fault, find them in outlier_report() and name them in drop=."
+        )
     if fit.assessment.is_zero_one and fit.layout.family == "gaussian":
         yield 'The response is 0 or 1: for probabilities, use family="binomial".'
     if fit.linearity is not None and (fit.linearity < CLEARLY_BENT).all():

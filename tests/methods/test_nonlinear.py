@@ -43,6 +43,20 @@ def test_a_linear_truth_costs_nothing(seed):
     assert np.std(asked.predict(new) - new_y) < 1.03 * np.std(linear.predict(new) - new_y)
 
 
+def test_a_few_wild_rows_do_not_bring_in_a_curve():
+    added = 0
+    for seed in range(20):
+        rng, sample = (
+            np.random.default_rng(seed),
+            simulate(24, 3, curves="rough", n_points=20, seed=seed),
+        )
+        y = rng.lognormal(size=24)
+        curves = {name: x * rng.lognormal(size=(24, 1)) for name, x in sample.curves.items()}
+        model = fr.FunctionalLinearModel(y, curves)
+        added += model.fit(nonlinear=True).selected != model.fit().selected
+    assert added <= 1
+
+
 def test_linearity_test_has_its_level_and_power():
     def linear_fit(seed, bend):
         curves, y, _ = draw(100, seed, bend, 2)
@@ -63,6 +77,13 @@ def test_tecator_is_far_from_linear():
         (model.fit(nonlinear=each).predict(test) - test["fat"]).std() for each in (False, True)
     ]
     assert errors[1] < 0.4 * errors[0]
+
+
+def test_the_linear_fits_curves_stay_for_the_fallback():
+    data = fr.datasets.load_tecator().drop_duplicates()
+    quarters = dict(zip("abcd", np.hsplit(data["absorbance"].to_numpy(), 4), strict=True))
+    model = fr.FunctionalLinearModel(data["fat"].to_numpy(), quarters)
+    assert {*model.fit().selected} < {*model.fit(nonlinear=True).selected}
 
 
 def test_sensitivity_is_the_mean_gradient_of_the_prediction(fitted):

@@ -88,6 +88,16 @@ def test_scales_reach_the_optimum_of_the_marginal_likelihood():
     assert deviance(data, tuned) < best.fun + 0.5
 
 
+@pytest.mark.parametrize("tied", [[0], [0, 1]])
+def test_tied_scales_reach_their_optimum_too(tied):
+    data = working(80)
+    tuned = reml.tune_scales(data, start := prior_of(data, (1, 30)), tied)[0]
+    best = optimize.minimize(
+        lambda logs: deviance(data, start.scaled(np.exp(logs))), np.zeros(3 - len(tied))
+    )
+    assert best.fun - 0.01 < deviance(data, tuned) < best.fun + 0.5
+
+
 def test_the_random_intercept_is_that_of_mixedlm():
     rng, subjects = np.random.default_rng(0), np.arange(150) % 30
     z = rng.normal(size=150)

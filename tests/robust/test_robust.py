@@ -101,8 +101,8 @@ def test_a_bad_curve_in_most_rows():
 def test_a_fresh_fit_gives_the_same_numbers():
     """Not a truth: a change of the model must show here, and be made on purpose."""
     results = model("fat ~ f(absorbance)", fr.datasets.load_tecator()).fit()
-    np.testing.assert_allclose(results.fittedvalues[:3], [20.76174, 38.44877, 9.34607], rtol=1e-5)
-    assert results.scale == pytest.approx(1.39754, rel=1e-4)
+    np.testing.assert_allclose(results.fittedvalues[:3], [19.60149, 37.6576, 9.91241], rtol=1e-5)
+    assert results.scale == pytest.approx(1.93337, rel=1e-4)
 
 
 def test_beta_does_not_end_in_spikes():

@@ -53,3 +53,10 @@ def test_a_minority_that_stays_is_reported():
     count = (results.outlier_report()["verdict"] == "unusual curve").sum()
     assert count > 5
     assert re.search(rf"Flagged but kept: +{count} ", str(results.summary()))
+
+
+@pytest.mark.parametrize(("count", "advised"), [(3, False), (60, True)])
+def test_a_large_group_that_stays_is_put_to_the_user(count, advised):
+    case = scenarios.simulated(0, 300, curves="rough")
+    case.curves["x1"][:count, -1] += 100 * case.curves["x1"].std()
+    assert ("flagged rows were kept" in str(case.fit().summary())) == advised
