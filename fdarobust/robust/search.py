@@ -51,15 +51,19 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
     with progress_bar("Fitting", 3, progress) as bar:
         passes, rows = first_rows(whole, start, eligible)
         equal = passes.readmit(rows)
-        working = unsketched(discounted := passes.discount_tails(rows, equal))
+        discounted = passes.discount_tails(rows, equal)
         bar.update()
         for turn in range(MOST_ROUNDS):
+            # A discount favours the curves that set it. A lone curve has no rival to wrong, and
+            # the final fit can then reuse its posteriors.
+            judged = discounted if len(eligible) == 1 else equal.working
+            working = unsketched(judged)
             weighing = _for_weighing(whole, working, rows.prior.terms)
             choice = choose_curves(weighing, terms or eligible[:1], eligible)
             bar.update(turn == 0)
             terms = [j for j in choice.prior.terms if j not in choice.shared]
             # Other curves, or a far better prior for the same ones, see the rows otherwise.
-            gain = discounted.posterior(rows.prior).deviances.min() - choice.deviance
+            gain = judged.posterior(rows.prior).deviances.min() - choice.deviance
             better = weighing is working and gain > FAR_BETTER * working.likelihood.freedom
             if settled := choice.prior.terms == rows.prior.terms and (turn > 0 or not better):
                 break
@@ -72,9 +76,10 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
                 rows = whole.settle(unsketched(before.working), choice.prior)
             equal = whole.readmit(rows)
             same = np.array_equal(equal.working.weights, kept)
-            working = discounted = whole.discount_tails(rows, equal)
+            discounted = whole.discount_tails(rows, equal)
             if settled := same or rescued or (turn > 0 and rows.score <= before.score + 1):
                 break
+        working = working if discounted is judged else unsketched(discounted)
         working = reml.tune_ratio(working, choice.prior)
         final = _final_fit(whole, rows, working, choice.prior)
     converged = settled and rows.converged and choice.converged and final.converged
