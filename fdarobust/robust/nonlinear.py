@@ -18,7 +18,7 @@ from fdarobust.mixed.working import Working
 from fdarobust.robust.passes import Passes
 from fdarobust.robust.rows import BULK, RowModel
 from fdarobust.robust.search import Found, priors_around
-from fdarobust.robust.selection import evidence_needed, refine
+from fdarobust.robust.selection import Choice, evidence_needed, refine
 from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
 from fdarobust.terms.linear import LinearTerm
 
@@ -88,7 +88,9 @@ def add_kernel(
             if turn or np.mean(before != (working.weights > 0)) < 0.02:
                 break
             candidates = kernel.positions
-        choice = refine(equal.working, equal.prior, eligible)
+        choice = _tied_as(
+            straight.choice, refine(equal.working, equal.prior, eligible), equal.working
+        )
         joint = fit(
             reml.tune_ratio(passes.discount_tails(rows, equal), choice.prior), [choice.prior]
         )
@@ -135,6 +137,15 @@ def _learn(
     linear = metric.linear.without(set(candidates) - {*chosen, *kernel.positions})
     own = Prior({len(problem.blocks): np.full(len(kernel.mean), metric.height)})
     return kernel, block, linear.joined(own)
+
+
+def _tied_as(linear: Choice, choice: Choice, working: Working) -> Choice:
+    """Curves that shared a scale still do; what free ones gain would pass for the kernel's work."""
+    if not linear.shared:
+        return choice
+    tied = linear.prior.without({*linear.prior.terms} - {*linear.shared})
+    prior = reml.tune_scales(working, choice.prior.joined(tied), linear.shared)[0]
+    return replace(choice, prior=prior, shared=linear.shared)
 
 
 def _usable(prior: Prior, straight: Found) -> Prior:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scenarios
 
 import fdarobust as fr
 from fdarobust.exceptions import ExtrapolationWarning, NotAvailableError, OptionError
@@ -41,6 +42,11 @@ def test_a_linear_truth_costs_nothing(seed):
     linear, asked = model.fit(), model.fit(nonlinear=True)
     assert asked.selected == ["x1"]
     assert np.std(asked.predict(new) - new_y) < 1.03 * np.std(linear.predict(new) - new_y)
+
+
+def test_many_modest_lines_seldom_pass_for_a_bend():
+    fits = [scenarios.many_modest_curves(seed).fit(nonlinear=True) for seed in range(4)]
+    assert sum(bool(each.nonlinear_curves) for each in fits) <= 1
 
 
 def test_a_few_wild_rows_do_not_bring_in_a_curve():
