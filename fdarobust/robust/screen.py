@@ -15,6 +15,8 @@ MOST_COMPONENTS = 10
 CORE_SHARE = 0.55
 CONCENTRATION_STEPS = 3
 FLAG_ABOVE = 3.0
+# So large a share of curves so far out would mask each other, and has no say in the final spread.
+MASKING_SHARE, FAR_OUT = 0.25, 10.0
 # Variation under this share of the largest is too faint to make a curve unusual.
 FAINT = 1e-3
 
@@ -98,7 +100,9 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
         core = outlyingness <= quantile(outlyingness, CORE_SHARE, weights) * (1 + 1e-12) + 1e-12
         screen = _refit(screen, standard, weights, core)
         outlyingness = np.maximum(screen._outlyingness(standard) + 10, 0)
-    screen = _refit(screen, standard, weights, outlyingness <= 10 + FLAG_ABOVE)
+    near, core = outlyingness <= 10 + FAR_OUT, outlyingness <= 10 + FLAG_ABOVE
+    near |= np.average(~near, weights=weights) < MASKING_SHARE
+    screen = _refit(screen, standard[near], weights[near], core[near])
 
     white = screen.whitened(standard)
     gram = (white.T * weights) @ white + white.shape[1] / 8 * np.eye(white.shape[1])

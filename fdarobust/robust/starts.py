@@ -22,6 +22,8 @@ from fdarobust.robust.rows import BULK, MOST_ROWS, RowModel
 FIRST_SHAPE = Shape(60)
 SKETCH_COLUMNS = 64
 UNHEARD = 1e-8
+# Of true faults, up to this share may have an extreme response that happens to be predicted.
+BY_CHANCE = 0.03
 # A start from half of the rows is followed up if its errors are under this share of the best's.
 PROMISING = 0.6
 
@@ -89,7 +91,8 @@ def _refutes(passes: Passes, witness: Rows, accused: Rows) -> bool:
     charged = ~accused.judgement.sound & ~model.ordinary_response & (problem.weights > 0)
     misses = problem.y - problem.family.mean(witness.fit.held_out)
     predicted = witness.judgement.sound & (np.abs(misses) < np.abs(model.centred[0]) / 3)
-    return bool(2 * np.sum(charged & predicted) > charged.sum())
+    by_chance = BY_CHANCE * np.count_nonzero(problem.weights[~accused.judgement.sound])
+    return bool(np.sum(charged & predicted) > max(charged.sum() / 2, by_chance))
 
 
 def _from(

@@ -105,6 +105,13 @@ def test_a_fresh_fit_gives_the_same_numbers():
     assert results.scale == pytest.approx(1.93337, rel=1e-4)
 
 
+@pytest.mark.parametrize("n_basis", [20, None])
+def test_many_bad_curves_in_a_large_sample_do_no_harm(n_basis):
+    sample = simulate(**fr.simulation.Paper().scenarios()["iii", "asymmetric", 0.4])
+    misses = model_of(sample, n_basis).fit().fittedvalues - sample.signal
+    assert np.mean(misses[~sample.damaged] ** 2) < 0.2  # the errors' variance is 4
+
+
 def test_beta_does_not_end_in_spikes():
     beta = model("fat ~ f(absorbance)", fr.datasets.load_tecator()).fit().coef_values("absorbance")
     assert beta.iloc[[0, 1, -2, -1]].abs().max() < beta.iloc[2:-2].abs().max()
