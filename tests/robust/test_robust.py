@@ -9,6 +9,7 @@ from fdarobust.exceptions import ConvergenceWarning
 from fdarobust.mixed import reml
 from fdarobust.robust import passes
 from fdarobust.simulation import run_study, simulate
+from fdarobust.simulation.study import model_of
 
 TEN = {"n": 200, "n_curves": 10, "betas": 3}
 FORTY = {"n": 100, "share": 0.4}
