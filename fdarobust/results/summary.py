@@ -154,7 +154,8 @@ def _advice(fit: AnyFit) -> Iterator[str]:
     search = None if outcome.criterion == "rule" else fit.search
     if search is not None and (failed := int((~search.converged).sum())):
         yield f"{failed} cells of the search had a fit that did not converge: see cv_results."
-    if outcome.method == "robust" and (count := fit.assessment.n_unusual) >= A_GROUP * outcome.nobs:
+    count = fit.assessment.n_unusual or 0
+    if outcome.method == "robust" and count >= A_GROUP * outcome.nobs:
         yield (
             f"{count} flagged rows were kept, since the fit can predict them. If you know that "
             "they share a fault, find them in outlier_report() and name them in drop=."

@@ -57,7 +57,7 @@ def add_kernel(
         candidates = sorted(np.array(candidates)[np.argsort(-merit)[:MOST_CURVES]].tolist())
     if not candidates:
         return None
-    anew = 2 * evidence_needed(problem) * (1 + FEW_ROWS / np.count_nonzero(problem.weights))
+    anew = 2 * evidence_needed(problem) * (1 + FEW_ROWS / int(np.count_nonzero(problem.weights)))
     needed = dict.fromkeys(candidates, anew)
     needed |= dict.fromkeys({*chosen} - {*straight.choice.shared}, FURTHER_EVIDENCE)
 
