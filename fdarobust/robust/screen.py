@@ -128,7 +128,8 @@ def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Sc
     variances = np.maximum(variances, 1e-12)
     strong = (variances > FAINT**2 * variances[0]).sum()
     count = max(1, min(MOST_COMPONENTS, core.sum() // 5, len(mean) // 2, strong))
-    screen = replace(screen, mean=mean, axes=axes[:, :count], sds=np.sqrt(variances[:count]))
+    axes = axes[:, :count].copy()  # laid out as when loaded, so that both round alike
+    screen = replace(screen, mean=mean, axes=axes, sds=np.sqrt(variances[:count]))
     distances = screen._distances(standard)
     typical = median(distances, weights)
     spread = MAD_TO_SD * median(np.abs(distances - typical), weights)
