@@ -161,7 +161,7 @@ def make_kernel(parts: list[Aspects], metric: Floats, linear: Sequence[Floats]) 
     )
     strength, vectors = np.linalg.eigh(matern(squared_distances(landmarks, landmarks))[0])
     usable = strength > 1e-12 * strength[-1]
-    root = (vectors[:, usable] / np.sqrt(strength[usable]))[:, ::-1]
+    root = (vectors[:, usable] / np.sqrt(strength[usable]))[:, ::-1].copy()
     mean = matern(squared_distances(features, landmarks))[0].mean(axis=0) @ root
     return KernelTerm(
         parts, centre, axes, landmarks, root, mean, float(_norms(features).max()) or 1.0
