@@ -39,6 +39,7 @@ class Binomial(Family):
         return mu * (1 - mu)
 
     def log_density(self, y: Floats, eta: Floats) -> Floats:
+        # Written out because `np.logaddexp` is slower, and every held-out score comes here.
         return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:

@@ -151,7 +151,11 @@ def blend(first: Average, second: Average, share: float) -> Average:
     shares = ((first, share), (second, 1 - share))
     return replace(
         first,
-        members=[replace(m, gain=m.gain * part) for each, part in shares for m in each.members],
+        members=[
+            replace(m, gain=m.gain * part, share=m.share * part)
+            for each, part in shares
+            for m in each.members
+        ],
         held_out=share * first.held_out + (1 - share) * second.held_out,
     )
 

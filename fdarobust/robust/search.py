@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -51,19 +51,20 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
     with progress_bar("Fitting", 3, progress) as bar:
         passes, rows = first_rows(whole, start, eligible)
         equal = passes.readmit(rows)
-        discounted = passes.discount_tails(rows, equal)
+        discounted = cache(partial(passes.discount_tails, rows, equal))
         bar.update()
         for turn in range(MOST_ROUNDS):
             # A discount favours the curves that set it. A lone curve has no rival to wrong, and
             # the final fit can then reuse its posteriors.
-            judged = discounted if len(eligible) == 1 else equal.working
+            judged = discounted() if len(eligible) == 1 else equal.working
+            deviance = judged.posterior(rows.prior).deviances.min()  # while it is still remembered
             working = unsketched(judged)
             weighing = _for_weighing(whole, working, rows.prior.terms)
             choice = choose_curves(weighing, terms or eligible[:1], eligible)
             bar.update(turn == 0)
             terms = [j for j in choice.prior.terms if j not in choice.shared]
             # Other curves, or a far better prior for the same ones, see the rows otherwise.
-            gain = judged.posterior(rows.prior).deviances.min() - choice.deviance
+            gain = deviance - choice.deviance
             better = weighing is working and gain > FAR_BETTER * working.likelihood.freedom
             if settled := choice.prior.terms == rows.prior.terms and (turn > 0 or not better):
                 break
@@ -76,10 +77,10 @@ def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool 
                 rows = whole.settle(unsketched(before.working), choice.prior)
             equal = whole.readmit(rows)
             same = np.array_equal(equal.working.weights, kept)
-            discounted = whole.discount_tails(rows, equal)
+            discounted = cache(partial(whole.discount_tails, rows, equal))
             if settled := same or rescued or (turn > 0 and rows.score <= before.score + 1):
                 break
-        working = working if discounted is judged else unsketched(discounted)
+        working = working if discounted() is judged else unsketched(discounted())
         working = reml.tune_ratio(working, choice.prior)
         final = _final_fit(whole, rows, working, choice.prior)
     converged = settled and rows.converged and choice.converged and final.converged
