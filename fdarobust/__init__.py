@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing that goes unused.
 _HOMES = {
-    "Control": "fitting.options",
+    "Control": "options",
     "FunctionalClassifier": "estimator",
     "FunctionalLinearModel": "model",
     "FunctionalLinearResults": "results.results",
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from fdarobust import datasets, simulation
     from fdarobust.data.long import curves_from_long
     from fdarobust.estimator import FunctionalClassifier, FunctionalRegressor
-    from fdarobust.fitting.options import Control
     from fdarobust.model import FunctionalLinearModel
+    from fdarobust.options import Control
     from fdarobust.results.compare import compare
     from fdarobust.results.nonlinear import LinearityTest
     from fdarobust.results.prediction import Prediction

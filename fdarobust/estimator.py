@@ -24,8 +24,8 @@ from fdarobust.data.containers import (
 from fdarobust.data.labels import are_positions, stem
 from fdarobust.data.pairing import find_labels, refuse_other_order
 from fdarobust.exceptions import DataError, OptionError
-from fdarobust.fitting.options import require_count
 from fdarobust.model import FunctionalLinearModel
+from fdarobust.options import require_count
 from fdarobust.terms.options import TermOptions, f
 
 

@@ -12,12 +12,13 @@ from fdarobust.design.arrays import formula_from_arrays
 from fdarobust.design.build import build
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.rulings import read_rulings
+from fdarobust.estimate import Estimate
 from fdarobust.exceptions import ConvergenceWarning
 from fdarobust.families import get_family
-from fdarobust.fitting.options import Control, FitOptions
+from fdarobust.fit.live import LiveFit
+from fdarobust.fit.run import estimate
 from fdarobust.formula.parsing import caller_namespace, read_formula
-from fdarobust.methods import Fit, estimate
-from fdarobust.record.live import LiveFit
+from fdarobust.options import Control, FitOptions
 from fdarobust.results.results import FunctionalLinearResults
 
 
@@ -193,7 +194,7 @@ class FunctionalLinearModel:
         return FunctionalLinearResults(LiveFit(self._layout, self._sample, found, rulings), self)
 
 
-def _warn_if_unconverged(found: Fit) -> None:
+def _warn_if_unconverged(found: Estimate) -> None:
     causes, remedy = [], "Pass control=Control(max_iter=...) with a higher limit, or a larger lam."
     by_rule = found.options.chosen_by == "rule"
     if not found.converged and (by_rule or found.lasso.fit.converged):

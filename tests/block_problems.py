@@ -3,7 +3,7 @@
 import numpy as np
 
 from fdarobust.families import get_family
-from fdarobust.fitting.problem import Block, Problem, Units
+from fdarobust.problem import Block, Problem, Units
 
 
 def block_problem(n, count, family="gaussian", size=6, noise=0.5, seed=0):

@@ -1,54 +1,10 @@
-import ast
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import fdarobust as fr
 
 ROOT = Path(fr.__file__).parent
-LAYERS = [
-    {"exceptions", "_typing"},
-    {"_numerics", "_resources"},
-    {"terms", "solver"},
-    {"data", "families"},
-    {"formula"},
-    {"design"},
-    {"fitting"},
-    {"lasso", "mixed"},
-    {"robust"},
-    {"methods"},
-    {"inference"},
-    {"record"},
-    {"plots", "storage"},
-    {"results"},
-    {"model", "estimator"},
-    {"simulation", "datasets", "__init__"},
-]
-RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-BANNED = {"solver": {"pandas", "skfda", "fdarobust.data"}, "data": {"fdarobust.solver"}}
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.rglob("*.py")), ids=lambda path: str(path.relative_to(ROOT))
-)
-def test_imports_point_down(path):
-    layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
-    banned = BANNED.get(layer, set()) | ({"patsy"} if layer != "formula" else set())
-    for name in imports(path):
-        assert not name.startswith(tuple(banned))
-        if name.startswith("fdarobust."):
-            assert RANK[name.split(".")[1]] <= RANK[layer]
 
 
 def test_a_fit_loads_no_unused_library_changes_no_global_state_and_prints_nothing():

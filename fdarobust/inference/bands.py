@@ -13,11 +13,11 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
+from fdarobust.estimate import Estimate
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
 from fdarobust.inference.sandwich import Sampling
-from fdarobust.methods import Fit
-from fdarobust.methods.regions import with_regions
 from fdarobust.mixed.regression import compress
+from fdarobust.regions.refit import with_regions
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
@@ -85,7 +85,7 @@ class Uncertainty:
 
 
 def measure_uncertainty(
-    fit: Fit, sampling: Sampling, reported: list[Floats], cautious: bool
+    fit: Estimate, sampling: Sampling, reported: list[Floats], cautious: bool
 ) -> Uncertainty:
     """Around the ``reported`` coefficients of each term.
 
@@ -134,7 +134,7 @@ def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Fl
     return vectors[:, seen] * np.sqrt(np.abs(strength[seen])), shifts, np.sqrt(squares.clip(0))
 
 
-def _error_variance(fit: Fit, sampling: Sampling) -> float:
+def _error_variance(fit: Estimate, sampling: Sampling) -> float:
     """Weights that discount the tails are no precisions, and make the fit's own too small."""
     working, posterior = fit.mixed.working, fit.mixed.posterior
     variance = fit.mixed.error_variance / sampling.mean_slope(working.precision) ** 2
@@ -153,7 +153,7 @@ def _unseen(white: Floats, coef: Floats) -> Floats:
     return (axes * each / (1 + VISIBILITY * each * np.abs(strength)) ** 2) @ axes.T
 
 
-def _mean_gradients(fit: Fit, kernel: KernelTerm) -> dict[int, Floats]:
+def _mean_gradients(fit: Estimate, kernel: KernelTerm) -> dict[int, Floats]:
     """Matrices from the kernel's coefficients to the mean of `KernelTerm.gradients`."""
     rows = np.flatnonzero(fit.used)
     rows = rows[thin(len(rows), ROWS_FOR_GRADIENT)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from fdarobust._numerics import quantile, thin
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.estimate import Estimate
 from fdarobust.families import NegativeBinomial
-from fdarobust.methods import Fit
 from fdarobust.mixed.posterior import Covariance
 
 MOST_SCORES = 2000
@@ -82,7 +82,7 @@ def count_law(dispersion: float | Floats, variance: Floats) -> NegativeBinomial:
     return NegativeBinomial(alpha)  # type: ignore[arg-type]
 
 
-def calibrate(fit: Fit, signed: bool) -> Calibration:
+def calibrate(fit: Estimate, signed: bool) -> Calibration:
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
     covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
     if fit.variance is not None or not problem.is_gaussian:
@@ -105,7 +105,7 @@ def calibrate(fit: Fit, signed: bool) -> Calibration:
 
 
 def _ranked_scores(
-    fit: Fit, variance: Floats, tested: Bools, signed: bool
+    fit: Estimate, variance: Floats, tested: Bools, signed: bool
 ) -> tuple[Floats, Floats]:
     scores = (fit.problem.y - fit.held_out) / np.sqrt(1 + variance)
     counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
@@ -118,7 +118,7 @@ def _ranked_scores(
     return scores[order][kept], ranks[kept]
 
 
-def _optimism(fit: Fit, count: int) -> float:
+def _optimism(fit: Estimate, count: int) -> float:
     """The residuals are held out from the fit, but not from its tuning.
 
     That took two numbers a scale, and choices of rows, shapes and metric that flatter a flexible
@@ -130,7 +130,7 @@ def _optimism(fit: Fit, count: int) -> float:
     return float(np.sqrt(1 + 2 * min(linear / count, 0.2) + 2 * min(kernel / count, 0.5)))
 
 
-def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:
+def _in_tail(fit: Estimate, sizes: Floats, tested: Bools) -> Floats:
     """How far each row that was set aside continues the tail of those kept, from 0 to 1.
 
     New rows will have that tail too. Faults stand apart from it, or outnumber it.
@@ -147,7 +147,7 @@ def _in_tail(fit: Fit, sizes: Floats, tested: Bools) -> Floats:
     return shares
 
 
-def _dispersion(fit: Fit, variance: Floats, tested: Bools) -> float:
+def _dispersion(fit: Estimate, variance: Floats, tested: Bools) -> float:
     """Counts that vary more than their family allows get intervals that are wider to match."""
     rows = np.flatnonzero(tested)[thin(int(tested.sum()), MOST_SCORES)]
     laws = count_law(DISPERSIONS[:, None], variance[rows])

@@ -8,19 +8,19 @@ variance of the curve's part of the fit. A nonlinear fit has such a beta in each
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
-from fdarobust.design.predictors import Predictors
-from fdarobust.methods import Fit
+from fdarobust.estimate import Estimate
 
 MOST_ROWS = 1000
 
 
-def measure_importance(fit: Fit, predictors: Predictors) -> list[Floats]:
+def measure_importance(fit: Estimate, curves: Mapping[str, Floats]) -> list[Floats]:
     """For each term, on its grid, with a mean of 1 over the domain; zeros if it was dropped."""
     problem, rows = fit.problem, np.flatnonzero(fit.sound)
     rows = rows[thin(len(rows), MOST_ROWS)]
@@ -35,10 +35,10 @@ def measure_importance(fit: Fit, predictors: Predictors) -> list[Floats]:
         if j in bends:
             slopes = slopes + np.pad(bends[j], [(0, 0), (0, slopes.size - bends[j].shape[1])])
             slopes = slopes * root
-        parts = term.columns(predictors.treated[j][own], None) @ slopes.T
+        parts = term.columns(problem.curves[problem.source_of[j]][own], None) @ slopes.T
         # A band is to show where it lies, not on the flanks to which a derivative moves it.
         curve = replace(term.curve, options=replace(term.curve.options, smooth=None, deriv=0))
-        values = curve.treat(predictors.curves[curve.source][own])
+        values = curve.treat(curves[curve.source][own])
         values = (values - share @ values) * root * np.sqrt(curve.weights)
         scores, sizes, axes = np.linalg.svd(values, full_matrices=False)
         seen = sizes > 1e-10 * sizes[0]

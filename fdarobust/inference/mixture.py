@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Block
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 
 NEGLIGIBLE = 1e-4
 # The least prior variance, over the sampling variance, of a block's best-measured direction.

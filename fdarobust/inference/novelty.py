@@ -8,7 +8,7 @@ import numpy as np
 
 from fdarobust._numerics import median, quantile, robust_sd, thin
 from fdarobust._typing import Floats
-from fdarobust.methods import Fit
+from fdarobust.estimate import Estimate
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen
 
@@ -52,7 +52,7 @@ class Fence:
         return np.sqrt(self.least**2 + np.vecdot(scores, scores))
 
 
-def build_fences(fit: Fit) -> dict[str, Fence]:
+def build_fences(fit: Estimate) -> dict[str, Fence]:
     """By a term's name, one fence for each set of curves in use."""
     flags, problem, kept = fit.flags, fit.problem, np.flatnonzero(fit.coefficients.kept)
     predicted = (fit.weights > 0) & (np.abs(fit.standardised) < BULK)
@@ -89,7 +89,7 @@ def _whitened(screen: Screen, curves: Floats) -> Floats:
     return screen.whitened(screen.standardise(curves))
 
 
-def covariate_ranges(fit: Fit) -> Floats:
+def covariate_ranges(fit: Estimate) -> Floats:
     """A row per numeric covariate: its median, and how far from that a new value may lie."""
     values, weights = fit.problem.covariates[fit.used > 0], fit.used[fit.used > 0]
     ranges = np.empty((values.shape[1], 2))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fdarobust._typing import Floats, Ints
-from fdarobust.methods import Fit
+from fdarobust.estimate import Estimate
 from fdarobust.mixed.intercepts import Intercepts
 
 # With fewer subjects than this, a random intercept is trusted to make the rows independent.
@@ -26,7 +26,7 @@ SLOPE_RANGE = 0.15, 1.25
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the rows of ``Fit.mixed`` were drawn, and how the fit answers to each.
+    """How the rows of ``Estimate.mixed`` were drawn, and how the fit answers to each.
 
     Attributes
     ----------
@@ -46,7 +46,7 @@ class Sampling:
     slopes: Floats
 
     @classmethod
-    def of(cls, fit: Fit, copies: Floats) -> Sampling:
+    def of(cls, fit: Estimate, copies: Floats) -> Sampling:
         working, problem = fit.mixed.working, fit.problem
         rows = problem.rows.searchsorted(working.problem.rows)
         subjects = problem.take(rows).clusters if problem.has_repeats else None
@@ -128,7 +128,7 @@ class Sampling:
         return float(np.average(self.slopes, weights=precision).clip(*SLOPE_RANGE))
 
 
-def _slopes(fit: Fit, rows: Ints) -> Floats:
+def _slopes(fit: Estimate, rows: Ints) -> Floats:
     weights, resid, counts = fit.weights[rows], fit.standardised[rows], fit.problem.weights[rows]
     if fit.variance is not None:
         # The weights fall as the residual grows, which is read off the rows with ordinary curves.

@@ -8,8 +8,8 @@ import numpy as np
 
 from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
+from fdarobust.estimate import Estimate
 from fdarobust.inference.sandwich import Sampling
-from fdarobust.methods import Fit
 from fdarobust.robust.rows import BULK
 
 # Rows whose scalars go with this many times the usual spread are a noisier group.
@@ -25,7 +25,7 @@ class ScalarErrors:
     freedom: Floats
 
 
-def _merely_noisy(fit: Fit) -> Bools:
+def _merely_noisy(fit: Estimate) -> Bools:
     """Rows that the fit discounts by one spread for all, though theirs is wider and explains them.
 
     The errors are those of the fit that counts them in full, plus its distance from this one.
@@ -45,7 +45,7 @@ def _merely_noisy(fit: Fit) -> Bools:
 
 
 def measure_scalars(
-    fit: Fit, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
+    fit: Estimate, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
 ) -> ScalarErrors:
     """A sandwich for the noise, and the prior for what smoothing the curves' effects leaves.
 

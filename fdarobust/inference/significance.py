@@ -15,14 +15,14 @@ from scipy import special
 from fdarobust._numerics import median, robust_sd
 from fdarobust._resources import progress_bar
 from fdarobust._typing import Floats, Ints
-from fdarobust.fitting.problem import Block
+from fdarobust.estimate import Estimate
 from fdarobust.inference.sandwich import Sampling
-from fdarobust.methods import Fit
 from fdarobust.mixed import average, reml
 from fdarobust.mixed.curvature import fixed_kernel, leading_axes
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 from fdarobust.robust.flags import blanked
 
 # Each alternative is a shape with so many degrees of freedom, and has this share of the level.
@@ -51,7 +51,7 @@ class CurveTests:
     counts: Ints
 
 
-def measure_significance(fit: Fit, sampling: Sampling) -> CurveTests:
+def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     kept, count = fit.coefficients.kept, len(fit.terms)
     unusual = (fit.flags.terms & ~fit.problem.protected[:, None])[sampling.rows]
     # A dropped curve's faults were never judged, and a kept one's may be what got it kept.
@@ -93,7 +93,7 @@ def measure_significance(fit: Fit, sampling: Sampling) -> CurveTests:
     return CurveTests(pvalues, counts)
 
 
-def _bend(fit: Fit, j: int, block: Block) -> Block:
+def _bend(fit: Estimate, j: int, block: Block) -> Block:
     """What a smooth function of the curve has beyond a linear one."""
     (features, plain), (_, varied) = (fixed_kernel(j, fit.terms[j], block, k) for k in (1, 6))
     columns, lines = np.hstack([plain, varied]), features @ leading_axes(features)
@@ -107,7 +107,7 @@ def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int
     return prior.joined(Prior({j: v for j, (v, gain) in found.items() if gain > SOME_EVIDENCE}))
 
 
-def _residuals(fit: Fit, posterior: Posterior, sampling: Sampling) -> Floats:
+def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Floats:
     """White ones, bounded, since faults may pass for noise in a model that lacks the curve."""
     regression = posterior.regression
     resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]

@@ -8,13 +8,13 @@ import numpy as np
 
 from fdarobust._resources import one_blas_thread, parallel_map
 from fdarobust._typing import Bools
+from fdarobust.estimate import Estimate
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.path import first_to_enter
-from fdarobust.methods import Fit
-from fdarobust.methods.regions import locate, with_regions
 from fdarobust.mixed import reml
 from fdarobust.mixed.working import Working
+from fdarobust.regions.refit import locate, with_regions
 from fdarobust.robust.selection import evidence_needed, prune
 from fdarobust.terms.linear import LinearTerm
 
@@ -22,7 +22,7 @@ from fdarobust.terms.linear import LinearTerm
 HALVES_PER_TASK = 10
 
 
-def default_size(estimate: Fit) -> int:
+def default_size(estimate: Estimate) -> int:
     """Meinshausen and Buehlmann's choice, with room for what the default method has kept."""
     penalised = estimate.problem.penalty_weights > 0
     size = round(np.sqrt(0.8 * penalised.sum()))
@@ -32,7 +32,7 @@ def default_size(estimate: Fit) -> int:
 
 
 def resample_selection(
-    estimate: Fit, count: int, size: int, seed: int, n_jobs: int | None
+    estimate: Estimate, count: int, size: int, seed: int, n_jobs: int | None
 ) -> tuple[Bools, dict[int, Bools]]:
     """Which curves each half chooses and, of those with regions, which points of the grid.
 

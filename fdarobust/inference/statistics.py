@@ -8,9 +8,9 @@ import numpy as np
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Problem
-from fdarobust.methods import Fit
+from fdarobust.estimate import Estimate
 from fdarobust.mixed.intercepts import Intercepts
+from fdarobust.problem import Problem
 
 NULL_STEPS = 30
 # A serial correlation is reported from this size, and from this many standard errors.
@@ -36,7 +36,7 @@ class Statistics:
     serial_correlation: float | None
 
 
-def measure_statistics(fit: Fit, copies: Floats) -> Statistics:
+def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
     """``copies`` is how many observations each row stands for."""
     rows = fit.used > 0
     problem, linear, copies = fit.problem.take(rows), fit.linear[rows], copies[rows]
@@ -95,7 +95,7 @@ def _log_likelihood(
     return float(-(copies @ each + complexity) / 2)
 
 
-def _serial_correlation(fit: Fit) -> float | None:
+def _serial_correlation(fit: Estimate) -> float | None:
     """In the data's order, of rows or else of subjects' means."""
     problem = fit.problem
     mean = problem.family.mean(fit.held_out)

@@ -11,8 +11,8 @@ from scipy import linalg
 
 from fdarobust._resources import require_memory
 from fdarobust._typing import Floats
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Coefficients, Problem
+from fdarobust.options import FitOptions
+from fdarobust.problem import Coefficients, Problem
 from fdarobust.solver import (
     Batch,
     Design,

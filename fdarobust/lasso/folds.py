@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from fdarobust._resources import require_memory
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.design.layout import Sample
 from fdarobust.exceptions import OptionError
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Problem
+from fdarobust.problem import Problem
 
-_REMEDY = "Use fewer folds."
+FEWER_FOLDS = "Use fewer folds."
 
 
 @dataclass(frozen=True)
@@ -27,22 +23,23 @@ class Folds:
     train: Floats
     test: Floats
 
+    @classmethod
+    def usable(cls, train: Floats, test: Floats) -> Folds:
+        """Keep the folds that have both training and test rows."""
+        both = train.any(axis=1) & test.any(axis=1)
+        return cls(train[both], test[both])
+
     def take(self, rows: Ints | Bools) -> Folds:
-        return _usable(self.train[:, rows], self.test[:, rows])
+        return Folds.usable(self.train[:, rows], self.test[:, rows])
 
     def only(self, rows: Bools) -> Folds:
         """With no weight on the other rows."""
-        return _usable(self.train * rows, self.test * rows)
+        return Folds.usable(self.train * rows, self.test * rows)
 
     def pool(self, values: Floats) -> Floats:
         """From a value per fold and row to one per row; NaN for a row that no fold tests."""
         total = self.test.sum(axis=0)
         return np.einsum("kn,kn->n", self.test, values) / np.where(total > 0, total, np.nan)
-
-
-def _usable(train: Floats, test: Floats) -> Folds:
-    both = train.any(axis=1) & test.any(axis=1)
-    return Folds(train[both], test[both])
 
 
 @dataclass(frozen=True)
@@ -70,13 +67,6 @@ class FoldPlan:
         return FoldPlan(self.folds.only(rows))
 
 
-def plan_folds(problem: Problem, sample: Sample, place: Ints, options: FitOptions) -> FoldPlan:
-    if isinstance(options.cv, Integral):
-        return FoldPlan.random(problem, int(options.cv), options.seed)
-    # Split now: a splitter with its own random state would answer differently later.
-    return FoldPlan(given_folds(options.cv, sample, place))
-
-
 def _units(problem: Problem) -> float:
     """How many rows or subjects there are to share out."""
     distinct = problem.clusters.max() + 1
@@ -97,42 +87,7 @@ def random_folds(problem: Problem, count: int, seed: int) -> Folds:
     clusters = problem.clusters
     available = clusters.max() + 1
     count = min(count, available)  # copies of a row stay together
-    require_memory(40 * count * len(problem), f"cv={count}", _REMEDY)
+    require_memory(40 * count * len(problem), f"cv={count}", FEWER_FOLDS)
     fold_of = (np.random.default_rng(seed).permutation(available) % count)[clusters]
     test = (fold_of == np.arange(count)[:, None]) * problem.weights
     return Folds(problem.weights - test, test)
-
-
-def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
-    """The splits are of the data's rows, dropped ones too; ``place`` maps the sample's onward."""
-    positions = np.where(sample.kept, np.cumsum(sample.kept) - 1, -1)
-    groups = None if sample.subjects is None else sample.subjects[positions]
-    arguments = np.zeros((len(positions), 1)), sample.y[positions], groups
-    is_splitter = hasattr(cv, "split")
-    try:
-        count = cv.get_n_splits(*arguments) if is_splitter else len(cv)
-        require_memory(40 * count * len(place), "This cv", _REMEDY)
-        splits = [
-            (positions[a], positions[b]) for a, b in (cv.split(*arguments) if is_splitter else cv)
-        ]
-    except (ValueError, TypeError, IndexError) as error:
-        raise OptionError(
-            f"cv cannot split these {len(positions)} rows ({error}). A splitter that needs groups "
-            "takes them from the model's subjects=."
-        ) from error
-    splits = [(train[train >= 0], test[test >= 0]) for train, test in splits]
-    if not splits or not all(len(part) for split in splits for part in split):
-        raise OptionError("The cv splitter gave an empty fold. Use fewer folds.")
-    subjects = sample.subjects
-    if subjects is not None and any(np.isin(subjects[a], subjects[b]).any() for a, b in splits):
-        raise OptionError(
-            "The cv splitter puts one subject on both sides of a fold. Use GroupKFold, or a number."
-        )
-    train, test = (
-        np.array(
-            [np.bincount(place[rows], sample.weights[rows], place.max() + 1) for rows in side],
-            dtype=float,
-        )
-        for side in zip(*splits, strict=True)
-    )
-    return _usable(train, test)

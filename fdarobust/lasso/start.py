@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Problem
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.search import phi_grid
 from fdarobust.lasso.walk import Walk
+from fdarobust.options import FitOptions
+from fdarobust.problem import Problem
 from fdarobust.solver import Batch, CheckLoss, Solution
 from fdarobust.solver.problem import IN_MODEL_ABOVE
 

@@ -11,13 +11,13 @@ from fdarobust._numerics import robust_sd
 from fdarobust._typing import Floats, Ints
 from fdarobust.exceptions import OptionError
 from fdarobust.families import Family, Gaussian
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Problem
 from fdarobust.lasso.criteria import Criterion, CrossValidation, Information
 from fdarobust.lasso.design import NULL_BELOW, GroupLasso, LassoFit
 from fdarobust.lasso.folds import FoldPlan
 from fdarobust.lasso.freedom import group_freedom
 from fdarobust.lasso.search import COARSE, Effort, Search, search
+from fdarobust.options import FitOptions
+from fdarobust.problem import Problem
 from fdarobust.solver import CheckLoss, Deviance, HuberLoss, Loss
 
 HUBER_CONSTANT = 1.345

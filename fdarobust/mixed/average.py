@@ -13,11 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Coefficients
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.reml import HOPELESS
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Coefficients
 
 # Neither score is a true likelihood of the fits, so differences in them are discounted.
 TEMPERATURE = 2.0

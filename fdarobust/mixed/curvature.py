@@ -10,10 +10,10 @@ import numpy as np
 
 from fdarobust._numerics import median, thin
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Block
 from fdarobust.mixed.average import Average
 from fdarobust.mixed.metric import views
 from fdarobust.mixed.posterior import Spectrum
+from fdarobust.problem import Block
 from fdarobust.terms.kernel import Aspects, matern, squared_distances
 from fdarobust.terms.linear import LinearTerm
 

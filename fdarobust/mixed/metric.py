@@ -13,9 +13,9 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.fitting.problem import Block
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 from fdarobust.terms.kernel import Aspects, matern
 
 DERIVATIVE_CUTOFF = 35

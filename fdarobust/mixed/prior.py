@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Block
+from fdarobust.problem import Block
 from fdarobust.solver import Groups
 
 # A shape ends at this many times its cutoff, where its variance has fallen 50-fold.

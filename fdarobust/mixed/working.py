@@ -12,11 +12,11 @@ import numpy as np
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats, Ints
 from fdarobust.families import Gaussian
-from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.intercepts import Intercepts
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.regression import Likelihood, Regression
+from fdarobust.problem import Problem
 
 # Posteriors are kept for reuse while their data stay under this size.
 KEPT_CELLS = 2**18

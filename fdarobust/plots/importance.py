@@ -5,8 +5,8 @@ from __future__ import annotations
 from matplotlib.figure import Figure
 
 from fdarobust._typing import Floats
+from fdarobust.fit.live import AnyFit
 from fdarobust.plots.drawing import BLUE, label_grid, legend, panels, plain
-from fdarobust.record.live import AnyFit
 from fdarobust.terms.holes import leave_blank
 
 

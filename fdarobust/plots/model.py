@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from fdarobust.fit.live import AnyFit
 from fdarobust.plots.drawing import BLUE, COLOURS, GREY, ORANGE, label_grid, legend, panels, plain
-from fdarobust.record.live import AnyFit
 from fdarobust.terms.holes import leave_blank
 
 MOST_NAMED = 12

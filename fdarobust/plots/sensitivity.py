@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
+from fdarobust.fit.live import AnyFit
+from fdarobust.fit.parts import Sensitivity
 from fdarobust.plots.drawing import BLUE, GREY, label_grid, legend, panels, plain
-from fdarobust.record.live import AnyFit
-from fdarobust.record.parts import Sensitivity
 from fdarobust.terms.holes import leave_blank
 
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
+from fdarobust.plots.diagnostics import MOST_POINTS, label_worst, within_view
 from fdarobust.plots.drawing import BLUE, GREY, VERMILION, legend, panels, plain
-from fdarobust.plots.rows import MOST_POINTS, label_worst, within_view
 
 MOST_BINS = 10
 ROWS_IN_BIN = 15

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from fdarobust.exceptions import NotAvailableError, OptionError, suggest
-from fdarobust.record.live import AnyFit, LiveFit
-from fdarobust.record.parts import SavedFit
+from fdarobust.fit.live import AnyFit, LiveFit
+from fdarobust.fit.parts import SavedFit
 
 
 class ResultsBase:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.exceptions import OptionError
-from fdarobust.record.refit import make_splits, sampling_units
+from fdarobust.prediction.held_out import make_splits, sampling_units
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.results.validation import Validation, cross_validate
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from fdarobust.data.labels import show_axis
 from fdarobust.exceptions import NotAvailableError, OptionError
-from fdarobust.fitting.options import require_count
+from fdarobust.fit.live import LiveFit, reported_coefficients
 from fdarobust.inference.stability import default_size, resample_selection
-from fdarobust.record.live import LiveFit, reported_coefficients
+from fdarobust.options import require_count
 from fdarobust.results import reports
 from fdarobust.results.base import ResultsBase
 from fdarobust.results.stability import Stability

@@ -11,8 +11,8 @@ from scipy import special
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.fitting.options import require_share
-from fdarobust.record.live import reported_scalars
+from fdarobust.fit.live import reported_scalars
+from fdarobust.options import require_share
 from fdarobust.results.curves import CurveResults
 from fdarobust.results.stretches import stretch_weights
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.methods import estimate
+from fdarobust.fit.run import estimate
 from fdarobust.mixed.curvature import measure_curvature
 from fdarobust.results.base import ResultsBase
 

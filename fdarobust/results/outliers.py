@@ -8,8 +8,8 @@ import pandas as pd
 from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.labels import show_axis
-from fdarobust.methods import Fit
-from fdarobust.record.live import LiveFit
+from fdarobust.estimate import Estimate
+from fdarobust.fit.live import LiveFit
 from fdarobust.robust.rows import BULK, RowModel
 
 VERDICTS = (
@@ -67,7 +67,7 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
     return table.infer_objects().iloc[fit.place].set_axis(fit.sample.index)
 
 
-def _verdicts(fit: Fit, dropped: Bools) -> np.ndarray:
+def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
     flags, problem, kept = fit.flags, fit.problem, fit.coefficients.kept
     in_model, covariate = any_in_row(flags.terms & kept), flags.odd_covariate
     missed = np.abs(fit.standardised) > BULK
@@ -91,6 +91,6 @@ def _verdicts(fit: Fit, dropped: Bools) -> np.ndarray:
     return np.select(list(cases.values()), list(cases), "ordinary")
 
 
-def _label_probability(fit: Fit) -> Floats:
+def _label_probability(fit: Estimate) -> Floats:
     linear = np.where(np.isnan(fit.held_out), fit.linear, fit.held_out)
     return np.exp(fit.problem.family.log_density(fit.problem.y, linear))

@@ -10,9 +10,9 @@ import pandas as pd
 from fdarobust._resources import one_blas_thread
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning, require_choice
-from fdarobust.fitting.options import require_share
-from fdarobust.record.forecast import Forecast
-from fdarobust.record.live import AnyFit
+from fdarobust.fit.live import AnyFit
+from fdarobust.options import require_share
+from fdarobust.prediction.forecast import Forecast
 
 _FAR = "lie far outside those that the model was fitted on."
 _PATCHY = "are observed on under half of the domain."

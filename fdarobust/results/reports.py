@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from fdarobust.record.live import AnyFit
-from fdarobust.record.parts import Outcome
+from fdarobust.fit.live import AnyFit
+from fdarobust.fit.parts import Outcome
 
 
 def dropped_at(outcome: Outcome) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fdarobust.record.live import AnyFit
+from fdarobust.fit.live import AnyFit
 from fdarobust.storage import saving
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 from fdarobust.results.effects import EffectResults
 from fdarobust.results.importance import ImportanceResults
 from fdarobust.results.nonlinear import NonlinearResults
-from fdarobust.results.rows import RowResults
+from fdarobust.results.observations import RowResults
 
 
 class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, NonlinearResults):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.data.labels import show_axis
-from fdarobust.record.live import AnyFit
+from fdarobust.fit.live import AnyFit
 from fdarobust.results.reports import reasons
 from fdarobust.results.stretches import list_stretches
 from fdarobust.results.tables import Grid, Page, number

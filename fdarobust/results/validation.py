@@ -12,9 +12,9 @@ import pandas as pd
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import DataError, NotAvailableError
-from fdarobust.record.forecast import Forecast
-from fdarobust.record.live import AnyFit, LiveFit
-from fdarobust.record.refit import Split, predict_held_out
+from fdarobust.fit.live import AnyFit, LiveFit
+from fdarobust.prediction.forecast import Forecast
+from fdarobust.prediction.held_out import Split, predict_held_out
 from fdarobust.results.prediction import on_all_rows
 
 if TYPE_CHECKING:

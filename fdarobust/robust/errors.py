@@ -11,7 +11,7 @@ from scipy import special
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats
 from fdarobust.families import NegativeBinomial
-from fdarobust.fitting.problem import Problem
+from fdarobust.problem import Problem
 
 # Each side of a Gaussian response's errors is half a t law with one of these degrees of freedom,
 # stretched by one of these factors.

@@ -10,7 +10,7 @@ import numpy as np
 
 from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.fitting.problem import Problem
+from fdarobust.problem import Problem
 from fdarobust.robust.screen import FLAG_ABOVE, Screen, covariate_outlyingness, learn_screen
 
 # The outlyingness that is as strange as one unit of isolation.

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdarobust._resources import progress_bar
-from fdarobust.fitting.problem import Block
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import ALONE, Average, average, blend, fit
 from fdarobust.mixed.curvature import measure_curvature
 from fdarobust.mixed.metric import learn_metric
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 from fdarobust.robust.passes import Passes
 from fdarobust.robust.rows import BULK, RowModel
 from fdarobust.robust.search import Found, priors_around

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.average import ALONE, Average, fit, votes
 from fdarobust.mixed.dispersion import with_variance_function
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Problem
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.rows import Judgement, RowModel
 

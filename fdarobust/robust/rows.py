@@ -14,8 +14,8 @@ from scipy import special
 
 from fdarobust._numerics import median, robust_sd, thin
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.problem import Problem
 from fdarobust.mixed.average import ALONE
+from fdarobust.problem import Problem
 from fdarobust.robust.errors import Laws, sound_laws, t_density
 
 FAULT_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35])

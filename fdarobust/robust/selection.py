@@ -13,10 +13,10 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Problem
 from fdarobust.mixed import reml
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Problem
 
 BASE_EVIDENCE = 4.0
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from fdarobust._numerics import principal_axes, robust_sd, thin
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.problem import Block
 from fdarobust.lasso.start import Start
 from fdarobust.mixed.average import fit
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 from fdarobust.robust.halves import trimmed_resid
 from fdarobust.robust.passes import Passes, Rows
 from fdarobust.robust.rows import BULK, MOST_ROWS, RowModel

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.exceptions import OptionError, require_choice
-from fdarobust.fitting.options import require_count
+from fdarobust.options import require_count
 from fdarobust.simulation.curves import CURVE_DAMAGE, damage_curves, draw_curves
 from fdarobust.terms.basis import trapezoid_weights
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fdarobust._resources import one_blas_thread, parallel_map
 from fdarobust._typing import Floats
-from fdarobust.fitting.options import Control, require_count
 from fdarobust.model import FunctionalLinearModel
+from fdarobust.options import Control, require_count
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.simulation.samples import Simulated, simulate
 from fdarobust.terms.basis import trapezoid_weights

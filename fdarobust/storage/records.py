@@ -16,7 +16,16 @@ from fdarobust.data.completion import CurveModel
 from fdarobust.data.grids import Grid
 from fdarobust.design.layout import Layout
 from fdarobust.design.source import Source
-from fdarobust.fitting.problem import Coefficients, Units
+from fdarobust.fit.live import reported_coefficients
+from fdarobust.fit.parts import (
+    Assessment,
+    Nonlinear,
+    Optimum,
+    Outcome,
+    SavedFit,
+    Sensitivity,
+    Subjects,
+)
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.readings import Reading
 from fdarobust.formula.scalars import Coding, ColumnRun, FactorCoding
@@ -32,16 +41,7 @@ from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
 from fdarobust.mixed.posterior import Covariance
-from fdarobust.record.live import reported_coefficients
-from fdarobust.record.parts import (
-    Assessment,
-    Nonlinear,
-    Optimum,
-    Outcome,
-    SavedFit,
-    Sensitivity,
-    Subjects,
-)
+from fdarobust.problem import Coefficients, Units
 from fdarobust.robust.screen import Screen
 from fdarobust.storage import constants
 from fdarobust.storage.schema import DTYPES, SCHEMA, SchemaError, split

@@ -12,9 +12,9 @@ from typing import Any
 from fdarobust._resources import one_blas_thread
 from fdarobust.design.layout import Layout
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
+from fdarobust.fit.live import AnyFit, snapshot
+from fdarobust.fit.parts import SavedFit
 from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
-from fdarobust.record.live import AnyFit, snapshot
-from fdarobust.record.parts import SavedFit
 from fdarobust.storage import archive, probes, records, schema
 from fdarobust.storage.schema import VERSION
 from fdarobust.storage.version1.migration import migrate

@@ -10,12 +10,12 @@ from helpers import integrals
 import fdarobust as fr
 from fdarobust.exceptions import OptionError
 from fdarobust.families import NegativeBinomial
-from fdarobust.fitting.options import Control, FitOptions
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.folds import FoldPlan
 from fdarobust.lasso.path import trace_path
 from fdarobust.lasso.search import THOROUGH
 from fdarobust.lasso.tuned import choose_loss, fit_penalised
+from fdarobust.options import Control, FitOptions
 
 FAMILIES = ["binomial", "poisson", "negative_binomial"]
 

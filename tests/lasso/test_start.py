@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from block_problems import block_problem
 
-from fdarobust.fitting.options import FitOptions
 from fdarobust.lasso.start import quick_start
+from fdarobust.options import FitOptions
 
 
 @pytest.mark.parametrize(("n", "count"), [(60, 1), (200, 1), (200, 300), (5000, 5)])

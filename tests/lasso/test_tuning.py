@@ -6,8 +6,8 @@ from helpers import assert_same_fit, integrals, model
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit
 
 import fdarobust as fr
+from fdarobust.design.standardize import make_problem
 from fdarobust.exceptions import ConvergenceWarning, OptionError, TooLargeError
-from fdarobust.fitting.problem import make_problem
 from fdarobust.lasso import search as tuning
 from fdarobust.lasso.folds import random_folds
 from fdarobust.simulation import simulate

@@ -1,9 +1,9 @@
 import numpy as np
 from block_problems import block_problem
 
-from fdarobust.fitting.options import FitOptions
 from fdarobust.lasso.design import GroupLasso
 from fdarobust.lasso.walk import Walk
+from fdarobust.options import FitOptions
 from fdarobust.solver import CheckLoss
 
 

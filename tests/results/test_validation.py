@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, RepeatedKFold
 
 import fdarobust as fr
 from fdarobust.exceptions import DataError, NotAvailableError, OptionError
-from fdarobust.record.refit import make_splits
+from fdarobust.prediction.held_out import make_splits
 from fdarobust.simulation import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")

@@ -14,7 +14,17 @@ from fdarobust._resources import one_blas_thread
 from fdarobust._typing import Floats, Ints
 from fdarobust.data.completion import MOST_CURVES, CurveModel, learn_from_gaps
 from fdarobust.design.layout import Layout, Sample
-from fdarobust.fitting.problem import Units
+from fdarobust.estimate import Estimate
+from fdarobust.fit.nonlinear import describe_kernel, measure_sensitivity
+from fdarobust.fit.parts import (
+    Assessment,
+    Nonlinear,
+    Optimum,
+    Outcome,
+    SavedFit,
+    Sensitivity,
+    Subjects,
+)
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.importance import measure_importance
@@ -25,18 +35,8 @@ from fdarobust.inference.significance import CurveTests, measure_significance
 from fdarobust.inference.statistics import Statistics, measure_statistics
 from fdarobust.lasso.path import Path, effect_size, trace_path
 from fdarobust.lasso.search import Search
-from fdarobust.methods import Fit
 from fdarobust.mixed.curvature import measure_curvature
-from fdarobust.record.nonlinear import describe_kernel, measure_sensitivity
-from fdarobust.record.parts import (
-    Assessment,
-    Nonlinear,
-    Optimum,
-    Outcome,
-    SavedFit,
-    Sensitivity,
-    Subjects,
-)
+from fdarobust.problem import Units
 from fdarobust.robust.selection import evidence_needed
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def on_demand(compute: Callable[[Any], T]) -> cached_property[T]:
 class LiveFit:
     """It has the attributes of `SavedFit`. ``rulings`` is 1 for keep= and -1 for drop=."""
 
-    def __init__(self, layout: Layout, sample: Sample, estimate: Fit, rulings: Ints) -> None:
+    def __init__(self, layout: Layout, sample: Sample, estimate: Estimate, rulings: Ints) -> None:
         self.layout, self.sample, self.estimate, self.rulings = layout, sample, estimate, rulings
         self.terms, self.place = estimate.terms, estimate.place
         self._models = {name: s.model for name, s in layout.sources.items() if s.model is not None}
@@ -228,7 +228,7 @@ class LiveFit:
 
     @on_demand
     def importance(self) -> list[Floats] | None:
-        return measure_importance(self.estimate, self.sample.predictors)
+        return measure_importance(self.estimate, self.sample.predictors.curves)
 
     def curve_model(self, name: str) -> CurveModel:
         if name not in self._models:

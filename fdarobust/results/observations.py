@@ -11,9 +11,9 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.design.arrays import new_variables
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import OptionError
-from fdarobust.fitting.options import require_share
-from fdarobust.record.evaluate import Evaluation
-from fdarobust.record.refit import make_splits
+from fdarobust.options import require_share
+from fdarobust.prediction.evaluate import Evaluation
+from fdarobust.prediction.held_out import make_splits
 from fdarobust.results.base import ResultsBase
 from fdarobust.results.outliers import outlier_table
 from fdarobust.results.prediction import Prediction
@@ -204,7 +204,7 @@ class RowResults(ResultsBase):
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.plots.rows import plot_outliers
+        from fdarobust.plots.diagnostics import plot_outliers
 
         return plot_outliers(self._live, self.outlier_report())
 
@@ -218,6 +218,6 @@ class RowResults(ResultsBase):
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.plots.rows import plot_diagnostics
+        from fdarobust.plots.diagnostics import plot_diagnostics
 
         return plot_diagnostics(self._live, self.outlier_report(), self.fittedvalues.to_numpy())

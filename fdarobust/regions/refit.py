@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from fdarobust._typing import Floats
-from fdarobust.lasso.regions import Regions, find_regions
 from fdarobust.mixed.average import fit
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
+from fdarobust.regions.support import Regions, find_regions
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import Found
 from fdarobust.terms.linear import LinearTerm

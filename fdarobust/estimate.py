@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Coefficients, Problem
 from fdarobust.lasso.folds import FoldPlan
 from fdarobust.lasso.search import Search
 from fdarobust.lasso.tuned import Penalised
 from fdarobust.mixed.average import Average
+from fdarobust.options import FitOptions
+from fdarobust.problem import Coefficients, Problem
 from fdarobust.robust.flags import Flags, screen_problem
 from fdarobust.robust.nonlinear import Bent
 from fdarobust.robust.selection import Choice
@@ -46,7 +46,7 @@ class LassoStep:
     penalty_weights: Floats
 
 
-class Fit(ABC):
+class Estimate(ABC):
     """Arrays have a value per row or block of ``problem``, on its scale.
 
     Attributes

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fdarobust.lasso.regions import find_regions
+from fdarobust.regions.support import find_regions
 from fdarobust.terms.basis import Basis, trapezoid_weights
 from fdarobust.terms.linear import REGION_BASIS
 

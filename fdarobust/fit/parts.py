@@ -8,7 +8,6 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.data.completion import CurveModel
 from fdarobust.design.layout import Layout
 from fdarobust.families import Family, NegativeBinomial, get_family
-from fdarobust.fitting.problem import Coefficients, Units
 from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
@@ -17,6 +16,7 @@ from fdarobust.inference.significance import CurveTests
 from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
+from fdarobust.problem import Coefficients, Units
 from fdarobust.terms.kernel import KernelTerm
 from fdarobust.terms.linear import LinearTerm
 

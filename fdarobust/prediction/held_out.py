@@ -15,11 +15,11 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.design.rulings import FEWEST_ROWS
 from fdarobust.design.split import split
 from fdarobust.exceptions import OptionError
-from fdarobust.fitting.options import FitOptions
-from fdarobust.lasso.folds import given_folds
-from fdarobust.methods import estimate
-from fdarobust.record.forecast import Forecast
-from fdarobust.record.live import LiveFit
+from fdarobust.fit.live import LiveFit
+from fdarobust.fit.run import estimate
+from fdarobust.fit.splitters import given_folds
+from fdarobust.options import FitOptions
+from fdarobust.prediction.forecast import Forecast
 
 Split = tuple[Ints, Ints]
 

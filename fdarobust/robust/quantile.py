@@ -12,22 +12,22 @@ import numpy as np
 
 from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools
-from fdarobust.fitting.problem import Problem
+from fdarobust.estimate import Estimate, Setup
+from fdarobust.lasso.method import LassoEstimate, working_of
 from fdarobust.lasso.search import COARSE, THOROUGH
 from fdarobust.lasso.tuned import automatic, fit_penalised
-from fdarobust.methods.default import DefaultFit
-from fdarobust.methods.fit import Fit, Setup
-from fdarobust.methods.penalised import PenalisedFit, working_of
 from fdarobust.mixed import reml
+from fdarobust.problem import Problem
+from fdarobust.robust.default import DefaultEstimate
 from fdarobust.robust.flags import blanked
 from fdarobust.robust.selection import evidence_needed, prune
 from fdarobust.solver import CheckLoss
 
 
-def fit_quantile(setup: Setup) -> Fit:
+def fit_quantile(setup: Setup) -> Estimate:
     problem, plan, options = setup.problem, setup.plan, setup.options
     loss = CheckLoss(options.quantile or 0.5)
-    centre = DefaultFit(replace(setup, options=replace(automatic(options), cv=5)))
+    centre = DefaultEstimate(replace(setup, options=replace(automatic(options), cv=5)))
     flags, kept = centre.flags, centre.coefficients.kept
     doubted = ~centre.sound & (flags.strangeness(np.flatnonzero(kept).tolist()) > 0)
     vouched = np.isin(problem.source_of, problem.source_of[kept]) & ~doubted[:, None]
@@ -45,7 +45,7 @@ def fit_quantile(setup: Setup) -> Fit:
     dropped = ~np.isin(np.arange(len(kept)), choice.prior.terms)
     chosen = blanked(problem, doubts | dropped).take(rows)
     final = fit_penalised(chosen, plan.take(rows), automatic(options), loss, THOROUGH)
-    fit = PenalisedFit(setup, first, final, rows)
+    fit = LassoEstimate(setup, first, final, rows)
     fit.choice, fit.flags = choice, flags
     fit.converged &= centre.converged and choice.converged
     return fit

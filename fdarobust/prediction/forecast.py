@@ -14,11 +14,11 @@ from fdarobust.design.predictors import Predictors
 from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.families import Family
+from fdarobust.fit.live import AnyFit
+from fdarobust.fit.parts import family_of
 from fdarobust.inference.conformal import count_law
 from fdarobust.inference.novelty import FAR
-from fdarobust.record.evaluate import Evaluation
-from fdarobust.record.live import AnyFit
-from fdarobust.record.parts import family_of
+from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.robust.screen import FLAG_ABOVE
 
 # A row is not trusted if its error's variance is this many times a usual one: twice the width.

@@ -6,10 +6,10 @@ import numpy as np
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
-from fdarobust.fitting.problem import Coefficients
+from fdarobust.estimate import Estimate
+from fdarobust.fit.parts import Nonlinear, Sensitivity
 from fdarobust.lasso.path import effect_size
-from fdarobust.methods import Fit
-from fdarobust.record.parts import Nonlinear, Sensitivity
+from fdarobust.problem import Coefficients
 from fdarobust.robust.nonlinear import Bent
 
 MOST_ROWS = 2000
@@ -27,7 +27,7 @@ def describe_kernel(bent: Bent) -> Nonlinear:
     return Nonlinear(bent.kernel, whole.coefficients.blocks[-1], fallback, ratio)
 
 
-def measure_sensitivity(fit: Fit, bent: Bent) -> Sensitivity:
+def measure_sensitivity(fit: Estimate, bent: Bent) -> Sensitivity:
     rows = np.flatnonzero(fit.used)
     rows = rows[thin(len(rows), MOST_ROWS)]
     share, columns = fit.used[rows] / fit.used[rows].sum(), [x[rows] for x in fit.problem.columns]

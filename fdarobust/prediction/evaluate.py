@@ -9,8 +9,8 @@ import numpy as np
 
 from fdarobust._typing import Floats
 from fdarobust.design.layout import Predictors
-from fdarobust.record.live import AnyFit
-from fdarobust.record.parts import family_of
+from fdarobust.fit.live import AnyFit
+from fdarobust.fit.parts import family_of
 
 
 @dataclass(frozen=True)

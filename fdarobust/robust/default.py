@@ -8,17 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import Coefficients
+from fdarobust.estimate import Estimate, LassoStep, Setup
 from fdarobust.lasso.criteria import CrossValidation
+from fdarobust.lasso.method import step_of
 from fdarobust.lasso.search import COARSE, Search, search
 from fdarobust.lasso.start import Start, quick_start
 from fdarobust.lasso.tuned import Penalised, fit_penalised
-from fdarobust.methods.fit import Fit, LassoStep, Setup
-from fdarobust.methods.penalised import step_of
-from fdarobust.methods.regions import restrict
 from fdarobust.mixed.average import ALONE, Average
 from fdarobust.mixed.dispersion import fitted_family
+from fdarobust.options import FitOptions
+from fdarobust.problem import Coefficients
+from fdarobust.regions.refit import restrict
 from fdarobust.robust import search as robust
 from fdarobust.robust.flags import blanked
 from fdarobust.robust.nonlinear import add_kernel
@@ -32,7 +32,7 @@ START_MODES = 24
 NO_PULL = 1e-3
 
 
-class DefaultFit(Fit):
+class DefaultEstimate(Estimate):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._tuned: Penalised | None = None

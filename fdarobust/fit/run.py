@@ -1,31 +1,29 @@
-"""The methods of estimation, each of which gives a `Fit`."""
+"""Running the method that the options name."""
 
 from __future__ import annotations
 
 from fdarobust._typing import Ints
 from fdarobust.design.layout import Layout, Sample
+from fdarobust.design.standardize import make_problem
+from fdarobust.estimate import Estimate, Setup
 from fdarobust.exceptions import OptionError
-from fdarobust.fitting.options import FitOptions
-from fdarobust.fitting.problem import make_problem
-from fdarobust.lasso.folds import plan_folds
-from fdarobust.methods.default import DefaultFit
-from fdarobust.methods.fit import Fit, Setup
-from fdarobust.methods.penalised import fit_lasso
-from fdarobust.methods.quantile import fit_quantile
-
-__all__ = ["Fit", "estimate"]
+from fdarobust.fit.splitters import plan_folds
+from fdarobust.lasso.method import fit_lasso
+from fdarobust.options import FitOptions
+from fdarobust.robust.default import DefaultEstimate
+from fdarobust.robust.quantile import fit_quantile
 
 
 def estimate(
     layout: Layout, sample: Sample, options: FitOptions, rulings: Ints | None = None
-) -> Fit:
+) -> Estimate:
     """``rulings`` is 1 for each row that the user keeps, and -1 for each that the user drops."""
     is_default = options.method == "robust" and options.quantile is None
     _refuse_pairings(layout, options, is_default)
     problem, terms, place = make_problem(layout, sample, is_default, rulings)
     setup = Setup(problem, terms, place, plan_folds(problem, sample, place, options), options)
     if is_default:
-        return DefaultFit(setup)
+        return DefaultEstimate(setup)
     return fit_quantile(setup) if options.method == "robust" else fit_lasso(setup)
 
 

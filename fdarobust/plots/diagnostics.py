@@ -13,6 +13,8 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats
+from fdarobust.fit.live import LiveFit
+from fdarobust.fit.parts import family_of
 from fdarobust.plots.drawing import (
     BLUE,
     GREEN,
@@ -26,8 +28,6 @@ from fdarobust.plots.drawing import (
     panels,
     plain,
 )
-from fdarobust.record.live import LiveFit
-from fdarobust.record.parts import family_of
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE
 from fdarobust.terms.holes import leave_blank

@@ -9,15 +9,15 @@ import numpy as np
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats
+from fdarobust.estimate import Estimate, LassoStep, Setup
 from fdarobust.lasso.search import THOROUGH
 from fdarobust.lasso.tuned import HUBER_CONSTANT, Penalised, choose_loss, fit_penalised
-from fdarobust.methods.fit import Fit, LassoStep, Setup
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import Average, average
 from fdarobust.mixed.working import Working
 
 
-class PenalisedFit(Fit):
+class LassoEstimate(Estimate):
     """Coefficients from ``final``, on some ``rows``; ``lam`` and ``phi`` from ``first``."""
 
     def __init__(self, setup: Setup, first: Penalised, final: Penalised, rows: Bools) -> None:
@@ -86,10 +86,10 @@ class PenalisedFit(Fit):
         return average(working, [prior])
 
 
-def fit_lasso(setup: Setup) -> Fit:
+def fit_lasso(setup: Setup) -> Estimate:
     problem, plan, options = setup.problem, setup.plan, setup.options
     found = fit_penalised(problem, plan, options, choose_loss(problem, plan, options), THOROUGH)
-    return PenalisedFit(setup, found, found, np.ones(len(problem), dtype=bool))
+    return LassoEstimate(setup, found, found, np.ones(len(problem), dtype=bool))
 
 
 def step_of(found: Penalised) -> LassoStep:

@@ -1,0 +1,90 @@
+"""From a sample to the `Problem` that the numerical code solves."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fdarobust._numerics import median, robust_sd
+from fdarobust._typing import Floats, Ints
+from fdarobust.design.layout import Layout, Sample
+from fdarobust.families import get_family
+from fdarobust.problem import Block, Problem, Units
+from fdarobust.terms.linear import LinearTerm, learn_term
+
+
+def make_problem(
+    layout: Layout, sample: Sample, fine: bool = False, rulings: Ints | None = None
+) -> tuple[Problem, list[LinearTerm], Ints]:
+    """The problem, its terms, and the place of each of the sample's rows in it.
+
+    Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
+    every step, and no row is validated against its own copy. ``rulings`` is 1 for a row that the
+    user keeps, and -1 for one that the user drops, which gets no weight.
+    """
+    rulings = np.zeros(len(sample.y), dtype=int) if rulings is None else rulings
+    first, place = np.unique(_first_copies(sample, rulings), return_inverse=True)
+    predictors, weights = sample.predictors, sample.weights * (rulings >= 0)
+    family, y = get_family(layout.family), sample.y
+    offset: Floats | None = predictors.offset
+    y_centre, y_scale = 0.0, 1.0
+    if family.name == "gaussian":
+        y = y - predictors.offset
+        offset = None
+        y_centre = float(median(y, weights))
+        y_scale = robust_sd(y - y_centre, weights) or 1.0
+    centre = median(predictors.scalars, weights)
+    centre[0] = 0
+    spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
+    spread[0] = 1
+    units = Units(y_centre, y_scale, centre, spread)
+    terms, blocks = [], []
+    for curve, values, multiplier in zip(
+        layout.inputs, predictors.treated, predictors.multipliers, strict=True
+    ):
+        term, columns = learn_term(curve, values, multiplier, weights, fine)
+        terms.append(term)
+        blocks.append(
+            Block(columns, term.modes.roughness, curve.penalty_weight, curve.length, term.scale)
+        )
+    distinct = {id(values): values for values in predictors.treated}
+    problem = Problem(
+        (y - y_centre) / y_scale,
+        weights,
+        sample.subjects,
+        units.reduce(predictors.scalars),
+        blocks,
+        np.array([list(distinct).index(id(values)) for values in predictors.treated], dtype=int),
+        list(distinct.values()),
+        np.arange(len(weights)),
+        units,
+        np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()]),
+        rulings > 0,
+        family,
+        offset,
+    )
+    if len(first) < len(weights):
+        problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))
+    return problem, terms, place
+
+
+def _first_copies(sample: Sample, rulings: Ints) -> Ints:
+    """For each row, the first row that is exactly like it."""
+    own = np.arange(len(sample.y))
+    if len(np.unique(sample.y)) == len(own):
+        return own
+    parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
+    for column in sample.subjects, sample.predictors.offset, rulings:
+        if column is not None:
+            parts.append(column[:, None].astype(float))
+    key = np.column_stack(
+        [(part * np.sqrt(np.arange(2, part.shape[1] + 2))).sum(axis=1) for part in parts]
+    )
+    _, first, place = np.unique(key, axis=0, return_index=True, return_inverse=True)
+    first = first[place.ravel()]
+    later = own[first != own]
+    for part in parts:
+        differs = later[(part[later] != part[first[later]]).any(axis=1)]
+        first[differs] = differs
+    return first

@@ -1,0 +1,1 @@
+"""A fitted model: how it is made, and everything that is known of it."""

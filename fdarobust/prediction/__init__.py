@@ -1,0 +1,1 @@
+"""What a fit says of other rows: their values, intervals and trust."""

@@ -1,1 +1,0 @@
-"""What is known of a fit: computed on demand, or read from a file."""

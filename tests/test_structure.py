@@ -1,0 +1,74 @@
+"""The rules of docs/architecture.md."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import fdarobust as fr
+
+ROOT = Path(fr.__file__).parent
+# Each list runs from the bottom up. A part may import from its own level and from those below.
+COMMON = [
+    {"exceptions", "_typing"},
+    {"_numerics", "_resources", "options"},
+    {"solver"},
+    {"families"},
+    {"problem"},
+    {"terms"},
+]
+INPUT_WING = [{"data"}, {"formula"}, {"design"}]
+NUMERICAL_WING = [{"mixed"}, {"lasso", "robust", "regions", "estimate"}, {"inference"}]
+TOP = [
+    {"fit"},
+    {"prediction"},
+    {"plots", "storage"},
+    {"results"},
+    {"model", "estimator"},
+    {"simulation", "datasets", "__init__"},
+]
+LEVELS = [*COMMON, *INPUT_WING, *NUMERICAL_WING, *TOP]
+RANK = {part: rank for rank, level in enumerate(LEVELS) for part in level}
+TABLE_LIBRARIES = {"pandas", "patsy", "narwhals", "polars", "pyarrow", "xarray", "skfda"}
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def part_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+TREES = {module_name(p): ast.parse(p.read_text("utf-8")) for p in sorted(ROOT.rglob("*.py"))}
+
+
+def imports(module):
+    """The modules that one imports, at its top or inside a function."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in TREES else node.module
+
+
+@pytest.mark.parametrize("module", TREES)
+def test_imports_point_down_and_stay_in_their_wing(module):
+    part, imported = part_of(module), set(imports(module))
+    parts = {part_of(name) for name in imported & TREES.keys()}
+    libraries = {name.partition(".")[0] for name in imported}
+    assert all(RANK[each] <= RANK[part] for each in parts)
+    assert "patsy" not in libraries or part == "formula"
+    # What these parts import obeys the same rule, so pandas cannot reach them indirectly either.
+    if part in set().union(*COMMON, *NUMERICAL_WING):
+        assert not parts & set().union(*INPUT_WING)
+        assert not libraries & TABLE_LIBRARIES
+
+
+def test_no_modules_import_each_other():
+    graph = {module: set(imports(module)) & TREES.keys() for module in TREES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(TREES)
