@@ -17,6 +17,7 @@ from fdarobust.terms.pretreatment import (
     correct_scatter,
     learn_reference,
     polynomial_order,
+    rounding_of,
     savitzky_golay,
 )
 
@@ -145,7 +146,9 @@ class CurveInput:
         result = np.zeros_like(values)
         for part in self.stretches:
             if part.stop - part.start > deriv:
-                result[..., part] = values[..., part] @ derivative_matrix(self.grid[part], deriv).T
+                # The weights cancel only to rounding, which a high level would magnify.
+                changes = values[..., part] - values[..., part.start, None]
+                result[..., part] = changes @ derivative_matrix(self.grid[part], deriv).T
         return result
 
 
@@ -156,7 +159,7 @@ def make_input(name: str, source: str, options: TermOptions, grid: Floats, n: in
         columns, grid = np.flatnonzero(inside), grid[inside]
     curve, span = CurveInput(name, source, options, grid, None, columns), grid[-1] - grid[0]
     _check_treatment(options, grid, source)
-    if curve.length < span * (1 - 1e-9):
+    if curve.length < span * (1 - 1e-9) - rounding_of(grid):
         raise OptionError(
             f"periodic={options.periodic} is shorter than the grid of {source!r}, which spans "
             f"{span:g}. Give the period in the grid's units, or periodic=True."
@@ -176,7 +179,8 @@ def _check_treatment(options: TermOptions, grid: Floats, source: str) -> None:
         )
     if options.smooth is not None:
         narrowest, span = polynomial_order(options.deriv) * np.diff(grid).min(), np.ptp(grid)
-        if not narrowest * (1 - 1e-6) <= options.smooth <= span * (1 + 1e-6):
+        slack = 1e-6 * options.smooth + 4 * rounding_of(grid)
+        if not narrowest - slack <= options.smooth <= span + slack:
             raise OptionError(
                 f"smooth={options.smooth:g} must be from {narrowest:g} to {span:g} for {source!r}. "
                 "It is the window's width in the grid's units, not a number of points."

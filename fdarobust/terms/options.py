@@ -44,8 +44,6 @@ class TermOptions:
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
                 raise OptionError(f"{name} must be a finite number, 0 or more, not {value!r}.")
-        if not self.select and self.penalty_weight not in (0, 1):
-            raise OptionError("select=False lifts the penalty, so leave penalty_weight out.")
         if self.scatter is not None:
             require_choice("scatter", self.scatter, SCATTER)
         if self.smooth is not None and not isinstance(self.smooth, (timedelta, np.timedelta64)):
@@ -70,7 +68,14 @@ class TermOptions:
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() - set(known):
             raise OptionError(f"f() has no option {name!r}. {suggest(name, known)}")
-        return cls(**keywords)
+        options = cls(**keywords)
+        both_given = {"select", "penalty_weight"} <= keywords.keys()
+        if both_given and bool(options.select) != (options.penalty_weight > 0):
+            raise OptionError(
+                f"select={options.select} contradicts penalty_weight={options.penalty_weight}, "
+                "since a curve is always kept just if it has no penalty. Leave one out."
+            )
+        return options
 
 
 def lies_within(points: Floats, stretches: Stretches) -> Bools:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.polynomial import legendre
 from scipy import sparse
 
 from fdarobust._numerics import median, thin
@@ -27,7 +28,7 @@ def correct_scatter(curves: Floats, kind: str, grid: Floats, reference: Floats |
     if kind == "snv":
         return _standardised(curves)
     if kind == "detrend":
-        powers = np.polynomial.legendre.legvander(2 * (grid - grid[0]) / np.ptp(grid) - 1, 2)
+        powers = legendre.legvander(2 * (grid - grid[0]) / np.ptp(grid) - 1, 2)
         trends, standard = np.linalg.qr(powers)[0], _standardised(curves)
         standard -= standard @ trends @ trends.T
         return standard
@@ -44,7 +45,7 @@ def polynomial_order(deriv: int) -> int:
 
 
 def savitzky_golay(curves: Floats, grid: Floats, window: float, deriv: int) -> Floats:
-    """The value or derivative of a polynomial fitted to the points within ``window`` / 2.
+    """Return the value or derivative of a polynomial fitted to the points within ``window`` / 2.
 
     Near an end the window stops moving, and it never has fewer points than the polynomial needs.
     """
@@ -53,18 +54,44 @@ def savitzky_golay(curves: Floats, grid: Floats, window: float, deriv: int) -> F
         order = len(grid) - 1
         if order < deriv:
             return np.zeros_like(curves)
+    # A filter's weights cancel only to rounding, which a high level would magnify.
+    level = curves[:, :1]
     step = steps.mean() if len(steps) else window
-    width = max(2 * int(window / step / 2 + 1e-6) + 1, order + 1 + order % 2)
-    if len(curves) and width <= len(grid) and np.abs(steps - step).max(initial=0) <= 1e-9 * step:
-        from scipy.signal import savgol_filter
+    half_width = int((window / 2 + rounding_of(grid)) / step + 1e-6)
+    width = max(2 * half_width + 1, order + 1 + order % 2)
+    is_even = np.abs(steps - step).max(initial=0) <= 1e-9 * step + rounding_of(grid)
+    if is_even and 1 < width <= len(grid):
+        filtered = _filter_even_grid(curves - level, width, order, deriv) / step**deriv
+    else:
+        filtered = (curves - level) @ _local_polynomials(grid, window, order, deriv).T
+    return filtered if deriv else filtered + level
 
-        return savgol_filter(curves, width, order, deriv, step, axis=1)
-    return curves @ _local_polynomials(grid, window, order, deriv).T
+
+def rounding_of(grid: Floats) -> float:
+    """Return how far rounding may have moved the points, which counts for time stamps."""
+    return 4 * float(np.spacing(np.abs(grid).max()))
+
+
+def _filter_even_grid(curves: Floats, width: int, order: int, deriv: int) -> Floats:
+    """Filter with a window of an odd number of points, and differentiate per step of the grid.
+
+    SciPy's filter fits powers of the point's number, which loses digits in a wide window.
+    Legendre polynomials on the window mapped to [-1, 1] lose none.
+    """
+    from scipy.ndimage import correlate1d
+
+    half, points = width // 2, np.linspace(-1, 1, width)
+    to_coefficients = np.linalg.pinv(legendre.legvander(points, order))
+    to_values = legendre.legval(points, legendre.legder(np.eye(order + 1), deriv))
+    filtered = correlate1d(curves, to_values[:, half] @ to_coefficients, axis=1)
+    filtered[:, :half] = curves[:, :width] @ to_coefficients.T @ to_values[:, :half]
+    filtered[:, -half:] = curves[:, -width:] @ to_coefficients.T @ to_values[:, -half:]
+    return filtered / half**deriv
 
 
 def _local_polynomials(grid: Floats, window: float, order: int, deriv: int) -> sparse.csr_array:
-    """The filter for an uneven grid, which SciPy's does not take."""
-    half, count = window / 2 * (1 + 1e-6), len(grid)
+    """Return the filter for an uneven grid, which needs a fit at each point."""
+    half, count = window / 2 * (1 + 1e-6) + rounding_of(grid), len(grid)
     first, stop = grid.searchsorted(grid - half), grid.searchsorted(grid + half, side="right")
     # The windows that would be no longer if the grid went on.
     before, beyond = 2 * grid[0] - grid[min(1, count - 1)], 2 * grid[-1] - grid[-min(2, count)]
