@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
 from fdarobust._typing import Floats
+from fdarobust.data.arrow import EXACT_INTEGERS
 from fdarobust.data.containers import as_pandas, is_scikit_fda
 from fdarobust.exceptions import DataError
 
@@ -29,11 +31,11 @@ def as_series(values: Any, name: str) -> pd.Series:
         return pd.Series(values)
     values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        return values.iloc[:, 0]
+        return as_pandas(values.iloc[:, 0])
     if isinstance(values, pd.Series) and not is_scikit_fda(values.array):
         return values
-    if isinstance(values, (pd.Categorical, pd.Index)):
-        return pd.Series(values)
+    if isinstance(values, (ExtensionArray, pd.Index)) and not is_scikit_fda(values):
+        return as_pandas(pd.Series(values))
     if not is_scikit_fda(getattr(values, "array", values)):
         array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
         if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
@@ -47,7 +49,8 @@ def as_series(values: Any, name: str) -> pd.Series:
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    return (kind := infer_dtype(column)) in _NUMERIC and kind != "boolean"
+    kind = infer_dtype(column)
+    return kind in _NUMERIC and kind != "boolean"
 
 
 def as_numbers(column: pd.Series, name: str) -> Floats:
@@ -88,28 +91,49 @@ def as_covariate(column: pd.Series, name: str, is_factor: bool, is_bare: bool) -
         return column.astype(bool)
     if kind in _NUMERIC:
         numbers = pd.Series(as_numbers(column, name), index=column.index)
-        if is_factor and (numbers == numbers.round()).all() and (numbers.abs() < 2**63).all():
+        if not is_factor or (numbers != numbers.round()).any():
+            return numbers
+        refuse_rounded(column, name)
+        if (numbers.abs() < 2**63).all():
             return column.astype(np.int64)
-        return numbers
+        # Longer whole numbers stay apart as text.
     if not is_factor:
         if kind not in ("string", "mixed", "mixed-integer") or column.map(np.ndim).any():
             raise _not_numbers(column, name)
         _refuse_numbers_as_text(column, name)
     text = column.map(str).astype(object)
-    _refuse_variant_spellings(text, name)
+    refuse_variant_spellings(text, name)
     return text
 
 
-def _refuse_variant_spellings(text: pd.Series, name: str) -> None:
+def loose_spelling(text: str) -> str:
+    """Return the text without what typing tends to vary: outer spaces, full stops and case."""
+    bare = unicodedata.normalize("NFKC", text).strip(" \t\r\n\0.")
+    return bare.casefold() if len(bare) > 2 else bare  # Aa and aa are two genotypes
+
+
+def refuse_variant_spellings(text: pd.Series, name: str) -> None:
     first_spelling: dict[str, str] = {}
     for level in text.unique():
-        key = unicodedata.normalize("NFKC", level).strip(" \t\r\n\0.")
-        key = key.casefold() if len(key) > 2 else key  # Aa and aa are two genotypes
-        if first_spelling.setdefault(key, level) != level:
+        first = first_spelling.setdefault(loose_spelling(level), level)
+        if first != level:
             raise DataError(
-                f"{name!r} has the levels {first_spelling[key]!a} and {level!a}, which look like "
-                "one. Spell them alike or, if they differ, give the column the category dtype."
+                f"{name!r} has the levels {first!a} and {level!a}, which look like one. "
+                "Spell them alike or, if they differ, give the column the category dtype."
             )
+
+
+def refuse_rounded(labels: pd.Series | pd.Index, name: str) -> None:
+    """Refuse labels that are floats so large that different ones may have been rounded to one."""
+    values = np.asarray(labels)
+    if labels.dtype.kind in "iu" or infer_dtype(values) != "floating":
+        return
+    limit = 2**24 if values.dtype == np.float32 else EXACT_INTEGERS
+    if (np.abs(values) >= limit).any():
+        raise DataError(
+            f"{name!r} holds labels as floats, such as {np.abs(values).max():g}, whose last digits "
+            "are lost, so different ones may have merged. Read the column as text or as 'Int64'."
+        )
 
 
 def _plain_level(level: Any) -> Any:

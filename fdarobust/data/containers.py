@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fdarobust.data.arrow import from_arrow_backed, from_narwhals, from_pyarrow
 from fdarobust.exceptions import DataError
 
 # Index names: of rows or columns that came without labels, and of rows whose curves bear names.
@@ -25,15 +26,45 @@ def is_scikit_fda(value: Any) -> bool:
 
 
 def as_pandas(value: Any) -> Any:
-    """A table or column of xarray, polars, pyarrow and the like in pandas; all else as it is."""
+    """Convert a table or column of xarray, polars, pyarrow and the like. Leave all else alone."""
     if isinstance(value, np.ndarray):
         named = value.dtype.names is not None and value.ndim == 1
         return pd.DataFrame(value, index=unlabelled(len(value))) if named else value
+    if isinstance(value, pd.Series) and isinstance(value.dtype, pd.ArrowDtype):
+        return from_arrow_backed(value)
     if value is None or isinstance(value, _FAMILIAR) or np.isscalar(value) or is_scikit_fda(value):
         return value
     if _is_from("xarray", value):
-        return _from_dataset(value) if isinstance(value, Mapping) else _from_data_array(value)
-    return value if isinstance(value, Mapping) else _through_narwhals(value)
+        if isinstance(value, Mapping):
+            return _from_dataset(value, _likeliest_rows(value))
+        return _from_data_array(value)
+    if isinstance(value, Mapping):
+        return value
+    converted = from_pyarrow(value) if _is_from("pyarrow", value) else from_narwhals(value)
+    if converted is not value and is_default(converted.index) and converted.index.name is None:
+        converted.index = unlabelled(len(converted))
+    return converted
+
+
+def dimension_of(column: Any) -> str | None:
+    """Return the name of the dimension that a column runs along, if it is an xarray variable."""
+    is_variable = _is_from("xarray", column) and not isinstance(column, Mapping)
+    return str(column.dims[0]) if is_variable and column.ndim == 1 else None
+
+
+def with_rows_along(data: Any, dimension: str | None) -> Any:
+    """Make this dimension the rows of each xarray variable in ``data`` that has it."""
+    if dimension is None:
+        return data
+    if not _is_from("xarray", data):
+        if isinstance(data, Mapping):
+            return {name: with_rows_along(each, dimension) for name, each in data.items()}
+        return data
+    if dimension not in data.dims:
+        return data
+    if isinstance(data, Mapping):
+        return _from_dataset(data, dimension)
+    return data.transpose(dimension, ...)
 
 
 def unlabelled(count: int) -> pd.Index:
@@ -78,46 +109,29 @@ def _is_from(package: str, value: Any) -> bool:
     return any(kind.__module__.startswith(f"{package}.") for kind in type(value).__mro__)
 
 
-def _through_narwhals(value: Any) -> Any:
-    import narwhals as nw
-
-    found = nw.from_native(value, pass_through=True, allow_series=True)
-    if isinstance(found, nw.LazyFrame):
-        found = found.collect()
-
-    def plain(column: Any) -> Any:
-        if column.dtype == nw.Enum:
-            return pd.Categorical(column.to_list(), column.dtype.categories)
-        values = column.to_numpy()
-        return values if values.ndim == 1 else list(values)
-
-    if isinstance(found, nw.Series):
-        return pd.Series(plain(found), unlabelled(len(found)), name=found.name or None)
-    if isinstance(found, nw.DataFrame):
-        columns = {column.name: plain(column) for column in found.iter_columns()}
-        return pd.DataFrame(columns, unlabelled(len(found)))
-    return value
-
-
 def _from_data_array(array: Any) -> Any:
-    axes = [_coordinate(array, dim) for dim in array.dims]
-    if array.ndim == 1:
-        return pd.Series(array.to_numpy(), axes[0], name=array.name)
-    if array.ndim == 2:
-        return pd.DataFrame(array.to_numpy(), *axes, copy=False)
+    """Convert an xarray variable, whose first dimension is the rows."""
     if array.ndim == 0:
         return array.item()
-    raise DataError(
-        f"An xarray variable has the dimensions {array.dims}, but curves have two: samples and "
-        "positions. Select one of the others, or pass each as a curve of its own."
-    )
+    if array.ndim > 2:
+        raise DataError(
+            f"An xarray variable has the dimensions {array.dims}, but curves have two: samples "
+            "and positions. Select one of the others, or pass each as a curve of its own."
+        )
+    axes = [_coordinate(array, dim) for dim in array.dims]
+    if array.ndim == 2:
+        return pd.DataFrame(array.to_numpy(), *axes, copy=False)
+    if array.dtype.kind == "S":  # as netCDF stores text
+        array = array.str.decode("utf-8")
+    # Unlike to_numpy, this keeps the order of categories, nullable integers and time zones.
+    return as_pandas(array.to_series().set_axis(axes[0]))
 
 
 def _coordinate(array: Any, dim: Any) -> pd.Index:
+    """Return the labels along a dimension: its index or, failing that, its one set of labels."""
     if dim in array.indexes:
         return array.indexes[dim]
-    along = [each for each in array.coords.values() if each.dims == (dim,)]
-    distinct = [index for each in along if (index := each.to_index()).is_unique]
+    distinct = _distinct_coordinates(array, dim)
     if len(distinct) > 1:
         raise DataError(
             f"The dimension {dim!r} has the coordinates {[index.name for index in distinct]} and "
@@ -126,13 +140,26 @@ def _coordinate(array: Any, dim: Any) -> pd.Index:
     return distinct[0] if distinct else unlabelled(array.sizes[dim])
 
 
-def _from_dataset(data: Any) -> dict[Any, Any]:
-    """The rows run along the dimension that most of the variables have."""
-    dims = [dim for each in data.data_vars.values() for dim in each.dims]
-    rows = max(dims, key=dims.count, default=None)
-    variables = {**data.data_vars, **{k: v for k, v in data.coords.items() if k not in data.dims}}
+def _distinct_coordinates(data: Any, dim: Any) -> list[pd.Index]:
+    along = [each.to_index() for each in data.coords.values() if each.dims == (dim,)]
+    return [index for index in along if index.is_unique]
+
+
+def _likeliest_rows(dataset: Any) -> Any:
+    """Where nothing else says which dimension is the rows, take the one most variables have."""
+    dims = [dim for each in dataset.data_vars.values() for dim in each.dims]
+    return max(dims, key=dims.count, default=None)
+
+
+def _from_dataset(dataset: Any, rows: Any) -> dict[Any, Any]:
+    """Convert the variables and coordinates that run along ``rows``. Its index labels them."""
+    names = [name for name in (*dataset.data_vars, *dataset.coords) if name not in dataset.indexes]
+    if rows not in dataset.indexes:
+        labels = _distinct_coordinates(dataset, rows)
+        if len(labels) > 1:  # They are columns like any other, and the rows need no pairing.
+            dataset = dataset.reset_coords([index.name for index in labels])
+    variables = {name: dataset[name] for name in names if rows in dataset[name].dims}
     return {
         name: _from_data_array(each.transpose(rows, ...)) if each.ndim < 3 else each
         for name, each in variables.items()
-        if rows in each.dims
     }

@@ -259,7 +259,9 @@ def _from_labelled_rows(rows: list[Any], name: str) -> SharedGrid:
     present = np.array([isinstance(row, (pd.Series, dict)) for row in rows])
     if not all(np.ndim(row) == 0 and pd.isna(row) for row in compress(rows, ~present)):
         raise DataError(f"Some curves of {name!r} have labels and some do not. Give all alike.")
-    frame = pd.DataFrame([pd.Series(row) for row in compress(rows, present)])
+    given = list(compress(rows, present))
+    all_dicts = all(isinstance(row, dict) for row in given)  # which pandas reads far quicker
+    frame = pd.DataFrame(given if all_dicts else [pd.Series(row) for row in given])
     names = sample_names([getattr(row, "name", None) for row in rows])
     return replace(_from_frame(frame, name).spread(present), index=names)
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fdarobust.data.columns import as_numbers
+from fdarobust.data.columns import as_numbers, as_series
 from fdarobust.data.curves import make_trace
+from fdarobust.data.identifiers import number_ids
 from fdarobust.data.labels import read_axis
 from fdarobust.data.table import Table
 from fdarobust.exceptions import DataError
@@ -31,11 +32,13 @@ def curves_from_long(
     -------
     Series
         A curve per sample, indexed by ``id``. Assign it to a column of a table with that index,
-        or put it in the mapping of variables.
+        or put it in a mapping of variables that have that index or a column named as ``id``.
     """
     found, keys = Table(table), [id] if isinstance(id, str) else list(id)
-    times, numbers = found.require(time), as_numbers(found.require(value), value)
-    ids, seen = pd.DataFrame({key: found.require(key).array for key in keys}), ~np.isnan(numbers)
+    columns = {name: as_series(found.require(name), name) for name in (*keys, time, value)}
+    times, numbers = columns[time], as_numbers(columns[value], value)
+    ids = pd.DataFrame({key: _spelt_alike(columns[key], key) for key in keys})
+    seen = ~np.isnan(numbers)
     if not seen.any():
         raise DataError(f"The table has no values in {value!r}. Check how it was read.")
     for name, column in (*ids.items(), (time, times)):
@@ -43,12 +46,10 @@ def curves_from_long(
             raise DataError(
                 f"{name!r} is missing in row {times.index[lacking[0]]}. Fill or drop it."
             )
-    labels = (
-        pd.MultiIndex.from_frame(ids)
-        if len(keys) > 1
-        else pd.Index(ids[keys[0]].array, name=keys[0])
-    )
-    samples = labels.dropna().unique()
+    # A row without an id has no value either, and belongs to no sample.
+    identified = ids.notna().all(axis=1).to_numpy()
+    labels = ids.set_index(keys).index
+    samples = labels[identified].unique()
     codes = samples.get_indexer(labels)
     points, axis = read_axis(times[seen], time)
     order = np.argsort(codes[seen], kind="stable")
@@ -58,3 +59,11 @@ def curves_from_long(
     )
     traces = [make_trace(t, v, axis, f"{value} ({id} {sample})") for sample, t, v in parts]
     return pd.Series(traces, index=samples, name=value, dtype=object)
+
+
+def _spelt_alike(column: pd.Series, name: str) -> pd.Series:
+    """Return the ids with each in the type that it first came in, such as 7 for a later "7"."""
+    codes, distinct = number_ids(column, name)
+    if len(distinct) == column.nunique():
+        return column.reset_index(drop=True)
+    return pd.Series(distinct.array.take(codes, allow_fill=True))

@@ -13,8 +13,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from fdarobust.data.columns import as_series
-from fdarobust.data.containers import UNLABELLED, as_pandas, is_scikit_fda, row_labels, unlabelled
+from fdarobust.data.containers import as_pandas, is_scikit_fda, row_labels, unlabelled
 from fdarobust.data.curves import Trace
+from fdarobust.data.identifiers import find_ids, plain_ids
 from fdarobust.data.labels import REMEMBERED, separator_hint, stem
 from fdarobust.data.pairing import Shape, align
 from fdarobust.exceptions import DataError, FormulaError, suggest
@@ -34,10 +35,8 @@ class Table:
     def __init__(self, data: Any, apart: Iterable[str] = ()) -> None:
         self.data = as_pandas(data)
         self.apart = frozenset(apart)
-        self.index_names: list[Any] = []
         if isinstance(self.data, pd.DataFrame):
             self.labels = tuple(self.data.columns.get_level_values(0).tolist())
-            self.index_names = [k for k in self.data.index.names if k not in (None, UNLABELLED)]
         elif isinstance(self.data, Mapping):
             self.labels = tuple(self.data)
         else:
@@ -45,6 +44,11 @@ class Table:
                 f"data must be a DataFrame or a mapping of variables, not {type(data).__name__}."
             )
         self.names: dict[Any, None] = dict.fromkeys(self.labels)
+        # The named levels of the index are variables too. A mapping's is that of its first entry.
+        is_mapping = isinstance(self.data, Mapping)
+        self.index = row_labels(next(iter(self.data.values()), None) if is_mapping else self.data)
+        levels = [] if self.index is None else self.index.names
+        self.index_names = [name for name in levels if name is not None]
 
     def without(self, apart: Iterable[str]) -> Table:
         """The same table with other columns apart."""
@@ -74,8 +78,8 @@ class Table:
     def require(self, name: str) -> Any:
         if name in self.names:
             return as_pandas(self.data[name])
-        if name in self.index_names:
-            return self.data.index.get_level_values(name).to_series(index=self.data.index)
+        if self.index is not None and name in self.index_names:
+            return as_pandas(self.index.get_level_values(name).to_series(index=self.index))
         if name in self.families:
             return self._family(name)
         members = {self.labels[k] for places in self.families.values() for k in places}
@@ -125,7 +129,31 @@ class Table:
         """As `require`, but a family wins over a plain column of the same name."""
         if name in self.names and name in self.families and not holds_curves(self.data[name]):
             return self._family(name)
-        return self.require(name)
+        curves = self.require(name)
+        can_join = isinstance(self.data, Mapping) and is_from_long_table(curves)
+        if can_join and all(key in self.names for key in curves.index.names):
+            return self._joined(curves, name)
+        return curves
+
+    def _joined(self, curves: pd.Series, name: str) -> pd.Series:
+        """Give each row the curve that has its id, or a missing one, as a left join does."""
+        keys = list(curves.index.names)
+        given = {key: self.require(key) for key in keys}
+        columns = {key: as_series(column, key) for key, column in given.items()}
+        index, rows = align({k: (len(x), row_labels(given[k])) for k, x in columns.items()})
+        own_codes, wanted_codes = [], []
+        for key in keys:
+            codes, ids = pd.factorize(curves.index.get_level_values(key))
+            own_codes.append(codes)
+            wanted_codes.append(find_ids(plain_ids(ids, key), columns[key], key)[rows[key]])
+        own, wanted = pd.MultiIndex.from_arrays(own_codes), pd.MultiIndex.from_arrays(wanted_codes)
+        if not own.is_unique:  # These have been spread over the rows already.
+            return curves
+        places = own.get_indexer(wanted)
+        if (places < 0).all():
+            raise DataError(f"No curve of {name!r} has an id that is in {keys}. Check the ids.")
+        index = unlabelled(len(places)) if index is None else index
+        return pd.Series(curves.array.take(places, allow_fill=True), index)
 
     def shape(self) -> Shape:
         """The number of rows and their labels, for a model that needs no variable."""
@@ -176,6 +204,14 @@ def _families(labels: tuple[Any, ...], apart: frozenset[str]) -> dict[str, tuple
         if label not in apart and (start := stem(label)) is not None:
             found[start or UNNAMED_CURVE].append(place)
     return {name: tuple(places) for name, places in found.items() if len(places) > 1}
+
+
+def is_from_long_table(values: Any) -> bool:
+    """Whether this is a result of `curves_from_long`, with the ids as its index."""
+    if not isinstance(values, pd.Series) or values.dtype != object or values.empty:
+        return False
+    has_ids = row_labels(values) is not None and None not in values.index.names
+    return has_ids and isinstance(values.iloc[0], Trace)
 
 
 def holds_curves(values: Any) -> bool:

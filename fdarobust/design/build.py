@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats
+from fdarobust.data.identifiers import number_ids
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.identify import find_carriers, require_identifiable
@@ -78,7 +79,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     predictors = layout.make_predictors(rows.scalars, scalars, placed)
     subjects = labels = None
     if options.subjects is not None:
-        subjects, labels = pd.factorize(rows.scalars["subjects="])
+        subjects, labels = number_ids(rows.scalars["subjects="], "subjects")
     sample = Sample(rows.scalars.index, y, predictors, weights, subjects, labels, kept)
     return replace(layout, carriers=find_carriers(predictors)), sample
 

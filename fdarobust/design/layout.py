@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Floats
@@ -126,6 +127,7 @@ class Layout:
     def _new_roles(self, table: Table, given: dict[str, Any]) -> dict[str, Any]:
         roles = {}
         for role, values in given.items():
+            values = bool(values) if isinstance(values, np.bool_) else values
             if values is False or (values is None and role == "subjects"):
                 continue
             if role not in self.roles:

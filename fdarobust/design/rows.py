@@ -13,9 +13,11 @@ from fdarobust._typing import Bools
 from fdarobust.data.columns import as_series
 from fdarobust.data.containers import as_pandas, row_labels
 from fdarobust.data.curves import Curves, OwnTimes
+from fdarobust.data.identifiers import in_natural_order
 from fdarobust.data.pairing import Shape, align
-from fdarobust.data.table import Table
+from fdarobust.data.table import Table, is_from_long_table
 from fdarobust.design.batch_check import curves_depend_on_batch
+from fdarobust.exceptions import DataError
 from fdarobust.formula.transforms import CurveRequest
 
 
@@ -72,23 +74,33 @@ def gather(
 
     The ``optional`` one may be missing. Transforms see only complete rows that are ``counted``.
     """
-    columns, variables, learnt = {}, {}, {}
+    columns, variables, learnt, constants = {}, {}, {}, {}
     shapes: dict[str, Shape] = {}
     for name in dict.fromkeys(scalars):
         given = as_pandas(extra[name] if name in extra else table.require(name))
+        if _is_role(name) and pd.api.types.is_scalar(given):  # such as exposure=1
+            constants[name] = given
+            continue
         columns[name] = as_series(given, name)
         shapes[name] = len(columns[name]), row_labels(given)
+    from_long_tables = []
     for request in requests:
         label, names = request.expression.label, request.expression.variables.values()
-        learnt[label], variables[label] = request.read(
-            {name: extra[name] if name in extra else table.require_curve(name) for name in names}
-        )
+        given = {
+            name: extra[name] if name in extra else table.require_curve(name) for name in names
+        }
+        from_long_tables += [f"f({k})" for k, each in given.items() if is_from_long_table(each)]
+        learnt[label], variables[label] = request.read(given)
         shapes |= {f"f({name})": (len(x), x.index) for name, x in variables[label].items()}
     # Rows come in the order of the data, not of what was passed beside them.
-    if all(name.endswith("=") for name in shapes):
+    if all(map(_is_role, shapes)):
         shapes = {"data": table.shape()} | shapes
-    index, places = align(dict(sorted(shapes.items(), key=lambda item: item[0].endswith("="))))
+    if not isinstance(table.data, pd.DataFrame):
+        _refuse_accidental_order(shapes, from_long_tables)
+    index, places = align(dict(sorted(shapes.items(), key=lambda item: _is_role(item[0]))))
     count = next(iter(shapes.values()))[0]
+    for name, constant in constants.items():
+        columns[name], places[name] = pd.Series([constant]), np.zeros(count, dtype=int)
     frame = pd.DataFrame(
         {name: column.array.take(places[name]) for name, column in columns.items()},
         index=pd.RangeIndex(count) if index is None else index,
@@ -114,6 +126,27 @@ def gather(
             curves[label] = made.spread(usable)
             missing[f"f({label})"] |= usable & curves[label].missing()
     return Rows(frame, curves, missing, learnt, tuple(dependent))
+
+
+def _is_role(name: str) -> bool:
+    """Whether this variable was passed as an option, such as ``offset=``."""
+    return str(name).endswith("=")
+
+
+def _refuse_accidental_order(shapes: Mapping[str, Shape], from_long_tables: list[str]) -> None:
+    """A long table may come in any order, so its curves pair by position only if they ascend."""
+    others = {name: index for name, (_, index) in shapes.items() if name not in from_long_tables}
+    if not others or any(index is not None for index in others.values()):
+        return
+    for name in from_long_tables:
+        ids = shapes[name][1]
+        if ids is not None and not in_natural_order(ids):
+            raise DataError(
+                f"The curves of {name} are in the order in which the long table first has their "
+                f"ids, {ids[:3].tolist()} ..., and {next(iter(others))!r} has no index to pair "
+                f"them by. Add the rows' ids to the data as {list(ids.names)}, or pass "
+                "curves.loc[ids].tolist() to pair by position."
+            )
 
 
 def _complete(missing: dict[str, Bools], count: int) -> Bools:

@@ -52,7 +52,8 @@ def split(
         coding = Coding(tuple(np.array(coding.names)[usable].tolist()), (), ())
     subjects = labels = None
     if sample.subjects is not None and sample.subject_labels is not None:
-        subjects, labels = pd.factorize(sample.subject_labels[sample.subjects[train]])
+        subjects, present = pd.factorize(sample.subjects[train])
+        labels = sample.subject_labels[present]
     kept = np.ones(len(train), dtype=bool)
     return (
         replace(

@@ -79,6 +79,20 @@ def parse(code: str) -> ast.expr:
         ) from error
 
 
+def _unknown_function(name: str) -> FormulaError:
+    """Return the error, with this package's way to write what R's function of that name does."""
+    if name == "f":
+        return FormulaError("The function f() in the formula must stand alone.")
+    remedy = ""
+    if name in ("offset", "exposure"):
+        remedy = " Pass offset= to the model, or exposure= for a count's exposure, without its log."
+    elif name == "factor":
+        remedy = " Write C() for a factor."
+    elif isinstance(getattr(np, name, None), np.ufunc):
+        remedy = f" Write np.{name}()."
+    return FormulaError(f"The function {name}() in the formula is not defined.{remedy}")
+
+
 def alias_of(column: object) -> str:
     return "_" + str(column).encode(errors="replace").hex()
 
@@ -123,8 +137,7 @@ class Resolver(ast.NodeTransformer):
         elif called not in ("C", "I") and callable(self.namespace.get(called)):
             self.scope[called] = self.namespace[called]
         elif called not in PATSY_NAMES and not hasattr(builtins, called):
-            cause = "must stand alone" if called == "f" else "is not defined"
-            raise FormulaError(f"The function {called}() in the formula {cause}.")
+            raise _unknown_function(called)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         if called == "C" and node.args:

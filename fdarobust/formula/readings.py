@@ -13,6 +13,7 @@ from pandas.api.types import infer_dtype
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.data.columns import MANY_LEVELS, as_numbers
+from fdarobust.data.identifiers import meaning
 from fdarobust.exceptions import DataError
 
 
@@ -96,24 +97,25 @@ def level_positions(values: Any, levels: Sequence[Any], label: str) -> Ints:
 
 
 def _places(seen: Sequence[Any], levels: Sequence[Any]) -> list[int | None]:
-    """A file with few rows can turn the level "5" into a number, and a stray word 5 into text."""
+    """Return the position of each value among the levels, or None if it is not one of them.
+
+    A file with few rows can turn the level "5" into a number, and a stray word 5 into text. A date
+    can come as a time stamp, or in another zone.
+    """
     exact = {level: place for place, level in enumerate(levels)}
     alike: dict[Any, int | None] = {}
     for level, place in exact.items():
-        alike[_meaning(level)] = None if _meaning(level) in alike else place
+        alike[meaning(level)] = None if meaning(level) in alike else place
 
-    def place_of(level: Any) -> int | None:
-        place = alike.get(_meaning(level))
+    def place_of(given: Any) -> int | None:
+        level = plain_level(given)
+        place = alike.get(meaning(level))
         # Two texts that differ are two levels, even if both spell one number.
-        if place is not None and isinstance(level, str) and isinstance(levels[place], str):
+        if place is not None and isinstance(given, str) and isinstance(levels[place], str):
             place = None
         return exact.get(level, exact.get(str(level)) if place is None else place)
 
-    return [place_of(plain_level(level)) for level in seen]
-
-
-def _meaning(level: Any) -> Any:
-    return pd.to_numeric(level, errors="coerce") if isinstance(level, str) else level
+    return [place_of(given) for given in seen]
 
 
 def plain_level(level: Any) -> Any:
