@@ -137,7 +137,7 @@ class Estimate(ABC):
     def sound(self) -> Bools:
         """The rows kept that show no sign of a fault. The tail of a quantile is no such sign."""
         missed = (np.abs(self.standardised) > GROSS_MISS) & (self.options.quantile is None)
-        return (self.weights > 0) & ~(missed & self.problem.is_gaussian)
+        return (self.weights > 0) & ~(missed & self.problem.family.has_additive_errors)
 
     @property
     def used(self) -> Floats:

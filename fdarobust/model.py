@@ -71,7 +71,7 @@ class FunctionalLinearModel:
         subjects: Any = None,
     ) -> None:
         options = ModelOptions(
-            get_family(family).name, missing, weights, weight_type, subjects, offset, exposure
+            get_family(family), missing, weights, weight_type, subjects, offset, exposure
         )
         formula, table = formula_from_arrays(endog, curves, exog, options.reserved)
         with one_blas_thread():
@@ -110,7 +110,7 @@ class FunctionalLinearModel:
         FunctionalLinearModel
         """
         options = ModelOptions(
-            get_family(family).name, missing, weights, weight_type, subjects, offset, exposure
+            get_family(family), missing, weights, weight_type, subjects, offset, exposure
         )
         table = Table(data)
         parsed = read_formula(formula, table, caller_namespace(eval_env), options.reserved)

@@ -65,7 +65,7 @@ class Units:
 
 @dataclass(frozen=True)
 class Problem:
-    """Distinct rows. A Gaussian response has centre 0 and spread 1; any other is as given.
+    """A sample's distinct rows, as arrays on a standard scale. See `Family.standardize`.
 
     Attributes
     ----------
@@ -80,7 +80,7 @@ class Problem:
     protected : (n,)
         Rows that are never set aside.
     offset : (n,), optional
-        Added to the linear predictor. A Gaussian response has had its own subtracted instead.
+        Added to the linear predictor. None if it was subtracted from the response instead.
     """
 
     y: Floats
@@ -111,10 +111,6 @@ class Problem:
     @property
     def penalty_weights(self) -> Floats:
         return np.array([block.penalty_weight for block in self.blocks])
-
-    @property
-    def is_gaussian(self) -> bool:
-        return self.family.name == "gaussian"
 
     @cached_property
     def has_repeats(self) -> bool:

@@ -20,6 +20,7 @@ from fdarobust.design.roles import Levels, code_response, find_roles, read_offse
 from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Placed, Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
+from fdarobust.families import Family
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding
 from fdarobust.terms.inputs import CurveInput
@@ -42,6 +43,8 @@ class Layout:
         As in `Formula`.
     batch_dependent : tuple of str
         Terms whose value for one row depends on the other rows.
+    family : Family
+        As the user gave it. The fit has it with any parameters estimated.
     response_levels : tuple or None
         The labels of a binomial response: the non-event, then the event.
     response_expression, response_coding
@@ -66,7 +69,7 @@ class Layout:
     apart: tuple[str, ...]
     exog: tuple[str | None, ...] | None
     batch_dependent: tuple[str, ...]
-    family: str = "gaussian"
+    family: Family
     response_levels: Levels | None = None
     response_expression: Expression | None = None
     response_coding: Coding | None = None

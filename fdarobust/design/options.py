@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from fdarobust.exceptions import OptionError, require_choice
-
-COUNT_FAMILIES = ("poisson", "negative_binomial")
+from fdarobust.families import Family
 
 
 @dataclass(frozen=True, eq=False)
 class ModelOptions:
     """See `FunctionalLinearModel`."""
 
-    family: str = "gaussian"
+    family: Family
     missing: str = "drop"
     weights: Any = None
     weight_type: str | None = None
@@ -26,9 +25,9 @@ class ModelOptions:
         require_choice("missing", self.missing, ("drop", "raise"))
         if self.weight_type is not None:
             require_choice("weight_type", self.weight_type, ("frequency", "relative"))
-        if self.exposure is not None and self.family not in COUNT_FAMILIES:
+        if self.exposure is not None and not self.family.takes_exposure:
             raise OptionError(
-                f"exposure= is for counts, and the family is {self.family!r}. "
+                f"exposure= is for counts, and the family is {self.family.name!r}. "
                 "Pass family='poisson' or 'negative_binomial', or use offset=."
             )
 

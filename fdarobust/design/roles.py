@@ -12,8 +12,8 @@ from pandas.api.types import infer_dtype
 from fdarobust._typing import Floats
 from fdarobust.data.columns import as_covariate, as_numbers
 from fdarobust.data.table import Table
-from fdarobust.design.options import COUNT_FAMILIES
 from fdarobust.exceptions import DataError
+from fdarobust.families import Family
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding, learn_coding
 
@@ -58,15 +58,14 @@ def read_offset(rows: pd.DataFrame) -> Floats:
 
 
 def learn_response(
-    response: Expression, rows: pd.DataFrame, scope: Mapping[str, Any], family: str
+    response: Expression, rows: pd.DataFrame, scope: Mapping[str, Any], family: Family
 ) -> tuple[Coding | None, Levels | None, Floats]:
     """The coding of a response that is more than a column, its two levels, and its values."""
     coding = None if response.column is not None else learn_coding([(response,)], rows, scope)
     column = response_column(response, coding, rows, scope)
-    levels = _two_levels(column, response.label) if family == "binomial" else None
+    levels = _two_levels(column, response.label) if family.has_classes else None
     y = code_response(column, response.label, family, levels)
-    if family in COUNT_FAMILIES and not y.any():
-        raise DataError(f"The counts {response.label!r} are all zero, so there is nothing to fit.")
+    family.check_sample(y, response.label)
     return coding, levels, y
 
 
@@ -83,7 +82,7 @@ def response_column(
     return pd.Series(values[:, 0], rows.index)
 
 
-def code_response(column: pd.Series, name: str, family: str, levels: Levels | None) -> Floats:
+def code_response(column: pd.Series, name: str, family: Family, levels: Levels | None) -> Floats:
     """The response as numbers, with 1 for the event."""
     if levels is not None:
         labels = _labels(column, name).to_numpy(dtype=object)
@@ -96,13 +95,7 @@ def code_response(column: pd.Series, name: str, family: str, levels: Levels | No
             f"The response {name!r} holds the labels {list(column.unique())}, not numbers. "
             "To model which of the two a row has, pass family='binomial'."
         )
-    y = as_numbers(column, name)
-    if family in COUNT_FAMILIES:
-        rule = f"For family={family!r} the response {name!r} must be a whole number, 0 or more"
-        remedy = "For a rate, give the count and pass exposure=."
-        _refuse((y < 0) | (np.abs(y - y.round()) > 1e-9), y, column.index, rule, remedy)
-        return y.round()
-    return y
+    return family.read(as_numbers(column, name), name, column.index)
 
 
 def _has_two_labels(column: pd.Series) -> bool:

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fdarobust._numerics import median, robust_sd
-from fdarobust._typing import Floats, Ints
+from fdarobust._typing import Ints
 from fdarobust.design.layout import Layout, Sample
-from fdarobust.families import get_family
 from fdarobust.problem import Block, Problem, Units
 from fdarobust.terms.linear import LinearTerm, learn_term
 
@@ -26,19 +25,12 @@ def make_problem(
     rulings = np.zeros(len(sample.y), dtype=int) if rulings is None else rulings
     first, place = np.unique(_first_copies(sample, rulings), return_inverse=True)
     predictors, weights = sample.predictors, sample.weights * (rulings >= 0)
-    family, y = get_family(layout.family), sample.y
-    offset: Floats | None = predictors.offset
-    y_centre, y_scale = 0.0, 1.0
-    if family.name == "gaussian":
-        y = y - predictors.offset
-        offset = None
-        y_centre = float(median(y, weights))
-        y_scale = robust_sd(y - y_centre, weights) or 1.0
+    response = layout.family.standardize(sample.y, predictors.offset, weights)
     centre = median(predictors.scalars, weights)
     centre[0] = 0
     spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
     spread[0] = 1
-    units = Units(y_centre, y_scale, centre, spread)
+    units = Units(response.centre, response.scale, centre, spread)
     terms, blocks = [], []
     for curve, values, multiplier in zip(
         layout.inputs, predictors.treated, predictors.multipliers, strict=True
@@ -50,7 +42,7 @@ def make_problem(
         )
     distinct = {id(values): values for values in predictors.treated}
     problem = Problem(
-        (y - y_centre) / y_scale,
+        response.y,
         weights,
         sample.subjects,
         units.reduce(predictors.scalars),
@@ -61,8 +53,8 @@ def make_problem(
         units,
         np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()]),
         rulings > 0,
-        family,
-        offset,
+        layout.family,
+        response.offset,
     )
     if len(first) < len(weights):
         problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))

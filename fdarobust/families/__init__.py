@@ -5,24 +5,37 @@ from __future__ import annotations
 from typing import Any
 
 from fdarobust.exceptions import OptionError, require_choice
-from fdarobust.families.base import Family, Gaussian
-from fdarobust.families.discrete import Binomial, NegativeBinomial, Poisson
+from fdarobust.families.base import Family
+from fdarobust.families.binomial import Binomial
+from fdarobust.families.counts import NegativeBinomial, Poisson
+from fdarobust.families.gaussian import Gaussian
 
-__all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "get_family"]
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Family",
+    "Gaussian",
+    "NegativeBinomial",
+    "Poisson",
+    "get_family",
+]
 
-_FAMILIES = {each.name: each for each in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())}
+# A family that is listed here can be named in family=, saved and loaded.
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (Gaussian, Binomial, Poisson, NegativeBinomial)
+}
 
 
 def get_family(given: Any) -> Family:
-    """The family for None, a name or one of statsmodels' family objects."""
+    """Return the family for None, a name, a `Family` or one of statsmodels' family objects."""
     if given is None:
         return Gaussian()
     if isinstance(given, Family):
         return given
     if not isinstance(given, str):
         return _from_statsmodels(given)
-    require_choice("family", given, _FAMILIES)
-    return _FAMILIES[given]
+    require_choice("family", given, FAMILIES)
+    return FAMILIES[given]()
 
 
 def _from_statsmodels(given: Any) -> Family:
@@ -30,16 +43,17 @@ def _from_statsmodels(given: Any) -> Family:
 
     if isinstance(given, type) and issubclass(given, families.Family):
         raise OptionError(f"family={given.__name__} is a class. Call it: {given.__name__}().")
-    names = ", ".join(map(repr, _FAMILIES))
+    names = ", ".join(map(repr, FAMILIES))
     if not isinstance(given, families.Family):
         raise OptionError(f"family must be {names} or a statsmodels family, not {given!r:.60}.")
-    for family in _FAMILIES.values():
-        if isinstance(given, getattr(families, type(family).__name__)):
+    for family in FAMILIES.values():
+        theirs: Any = getattr(families, family.__name__, ())
+        if isinstance(given, theirs):
             # By name, since statsmodels' probit is a subclass of its logit.
             if (link := type(given.link).__name__.lower()) != family.link_name:
                 raise OptionError(
                     f"The {link} link is not supported for the {family.name} family. "
                     f"Use its default, the {family.link_name} link."
                 )
-            return family
+            return family.from_statsmodels(given)
     raise OptionError(f"The {type(given).__name__} family is not supported. Choose from {names}.")

@@ -69,7 +69,7 @@ class LiveFit:
             standardize=bool(options.standardize),
             asked_nonlinear=bool(options.nonlinear),
             huber_threshold=threshold,
-            dispersion=getattr(problem.family, "alpha", None),
+            family=problem.family,
             lam=step.lam,
             phi=step.phi,
             converged=bool(estimate.converged),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.completion import CurveModel
 from fdarobust.design.layout import Layout
-from fdarobust.families import Family, NegativeBinomial, get_family
+from fdarobust.families import Family
 from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
@@ -33,8 +33,8 @@ class Outcome:
         The curves that were kept on their joint evidence.
     n_ruled_in, n_ruled_out : int
         The rows in ``keep=`` and in ``drop=``.
-    dispersion : float or None
-        A negative binomial's alpha.
+    family : Family
+        With any parameters as estimated.
     """
 
     method: str
@@ -44,7 +44,7 @@ class Outcome:
     standardize: bool
     asked_nonlinear: bool
     huber_threshold: float | None
-    dispersion: float | None
+    family: Family
     lam: float
     phi: float
     converged: bool
@@ -182,9 +182,3 @@ class SavedFit:
 
     def curve_model(self, name: str) -> CurveModel:
         return self.curve_models[name]
-
-
-def family_of(layout: Layout, outcome: Outcome) -> Family:
-    if outcome.dispersion is None:
-        return get_family(layout.family)
-    return NegativeBinomial(outcome.dispersion)

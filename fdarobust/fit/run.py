@@ -30,8 +30,10 @@ def estimate(
 def _refuse_pairings(layout: Layout, options: FitOptions, is_default: bool) -> None:
     setting = f"method={options.method!r}" if options.quantile is None else "quantile="
     regions = any(curve.options.regions for curve in layout.inputs)
-    if options.quantile is not None and layout.family != "gaussian":
-        raise OptionError(f"quantile= does not go with family={layout.family!r}. Leave one out.")
+    if options.quantile is not None and not layout.family.has_additive_errors:
+        raise OptionError(
+            f"quantile= does not go with family={layout.family.name!r}. Leave one out."
+        )
     for name, asked in (("nonlinear=True", options.nonlinear), ("regions=True", regions)):
         if asked and not is_default:
             raise OptionError(f"{name} does not go with {setting}. Leave one out.")

@@ -9,7 +9,6 @@ import numpy as np
 from fdarobust._numerics import quantile, thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
-from fdarobust.families import NegativeBinomial
 from fdarobust.mixed.posterior import Covariance
 
 MOST_SCORES = 2000
@@ -17,9 +16,6 @@ MOST_SCORES = 2000
 TAIL_REACH = 1 / 3
 # Bad curves give errors of any size, so such scores of unusual ones count for this share at most.
 MOST_TAIL = 0.03
-DISPERSIONS = np.geomspace(1e-6, 30, 80)
-# The log of a count's mean is never taken to be less certain than this.
-MOST_LOG_VARIANCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Calibration:
     ----------
     scores, ranks : (s,)
         Sizes of residuals or, around a quantile, ``signed`` residuals. With ``covariance`` they are
-        in units of each row's prediction error. Only a Gaussian response has any.
+        in units of each row's prediction error. Only additive errors have any.
     covariance : Covariance or None
         It covers the leading ``sizes`` columns of each block.
     between : float
@@ -38,9 +34,9 @@ class Calibration:
     usual_variance : float
         That of a held-out prediction, for nine rows in ten.
     dispersion : float
-        The negative binomial's alpha for held-out counts, whatever the family.
+        From `Family.held_out_dispersion`.
     inflation : float
-        The variance of counts over their family's. The variances here are relative to it.
+        The responses' variance over their family's. The variances here are relative to it.
     widens_for_gaps : bool
         False for a file of version 1, whose model of the curves has no calibrated errors.
     """
@@ -76,27 +72,24 @@ class Calibration:
         return self.covariance.variance(scalars, np.hstack([scalars[:, :0], *leading]))
 
 
-def count_law(dispersion: float | Floats, variance: Floats) -> NegativeBinomial:
-    """For a count whose log mean has this variance: the law with its relative variance."""
-    alpha = (1 + dispersion) * np.exp(np.minimum(variance, MOST_LOG_VARIANCE)) - 1
-    return NegativeBinomial(alpha)  # type: ignore[arg-type]
-
-
 def calibrate(fit: Estimate, signed: bool) -> Calibration:
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
     covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
-    if fit.variance is not None or not problem.is_gaussian:
+    if fit.variance is not None or not problem.family.has_additive_errors:
         mixed = fit.mixed
         covariance, between = mixed.posterior.covariance(), mixed.working.ratio
         sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
         variance = mixed.posterior.held_out()[1][0]
     scores: Floats = np.zeros(0)
     ranks, dispersion, inflation = scores, 0.0, 1.0
-    if problem.is_gaussian:
+    if problem.family.has_additive_errors:
         scores, ranks = _ranked_scores(fit, variance, tested, signed)
-    elif problem.family.name != "binomial" and tested.any():
+    elif not problem.family.has_known_scale and tested.any():
         inflation = fit.mixed.error_variance
-        dispersion = _dispersion(fit, inflation * variance, tested)
+        rows = np.flatnonzero(tested)[thin(int(tested.sum()), MOST_SCORES)]
+        dispersion = problem.family.held_out_dispersion(
+            problem.y[rows], fit.held_out[rows], inflation * variance[rows], fit.used[rows]
+        )
     usual = float(quantile(variance[tested], 0.9)) if tested.any() else 0.0
     return Calibration(
         scores, ranks, signed, covariance, np.array(sizes, dtype=int), between, usual, dispersion,
@@ -145,11 +138,3 @@ def _in_tail(fit: Estimate, sizes: Floats, tested: Bools) -> Floats:
     odd = fit.flags.strangeness(np.flatnonzero(fit.coefficients.kept).tolist()) > 0
     shares[odd] *= min(1, MOST_TAIL * weights.sum() / (shares[odd] @ weights[odd] or 1))
     return shares
-
-
-def _dispersion(fit: Estimate, variance: Floats, tested: Bools) -> float:
-    """Counts that vary more than their family allows get intervals that are wider to match."""
-    rows = np.flatnonzero(tested)[thin(int(tested.sum()), MOST_SCORES)]
-    laws = count_law(DISPERSIONS[:, None], variance[rows])
-    fits = laws.log_density(fit.problem.y[rows], fit.held_out[rows]) @ fit.used[rows]
-    return float(DISPERSIONS[fits.argmax()])

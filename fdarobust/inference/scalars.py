@@ -31,7 +31,7 @@ def _merely_noisy(fit: Estimate) -> Bools:
     The errors are those of the fit that counts them in full, plus its distance from this one.
     """
     problem, mixed = fit.problem, fit.mixed
-    if fit.variance is None or problem.family.name == "binomial" or (fit.weights == 1).all():
+    if fit.variance is None or problem.family.has_classes or (fit.weights == 1).all():
         return np.zeros(1, dtype=bool)
     plain = problem.weights * (fit.flags.strangeness(mixed.prior.terms) == 0)
     if not plain.any():
@@ -85,13 +85,13 @@ def measure_scalars(
     total = np.maximum(covariance.diagonal(), noise.diagonal()) + 1e-300
     freedom = sampling.freedom(pulls, hat, working.intercepts)
     freedom /= np.maximum(noise.diagonal() / total, 1e-3) ** 2
-    if not fit.problem.is_gaussian:
+    if not fit.problem.family.has_additive_errors:
         # Residuals vanish where classes separate or counts are all zero, so the family's variance
         # is a floor. Independent yes-or-no responses can have no other.
         counted = np.array_equal(working.counts > 0, working.weights == 1) and np.allclose(
             working.counts, sampling.copies * working.weights
         )
-        exact = fit.problem.family.name == "binomial" and not fit.problem.has_repeats and counted
+        exact = fit.problem.family.has_known_scale and not fit.problem.has_repeats and counted
         floor = assumed.diagonal() + apart**2
         if (low := exact | (total < floor)).any():
             covariance = assumed + np.outer(apart, apart)

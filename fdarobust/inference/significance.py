@@ -76,7 +76,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
                 further = [count + 1 + k for k, other in enumerate(inside) if other != j]
                 further = further if j in inside else list(range(count, count + len(learnt)))
                 others = [k for k in selected if k != j]
-                if not null.problem.is_gaussian:
+                if not null.problem.family.has_additive_errors:
                     null = average.fit(null, [reml.shared_prior(null, others)[0]], 0.1).working
                 prior = _null_prior(null, others, [*further, *dropped])
                 null = reml.tune_ratio(null, prior)
@@ -112,7 +112,7 @@ def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Float
     regression = posterior.regression
     resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]
     counts = sampling.copies * (regression.precision > 0)
-    if fit.variance is None or not fit.problem.is_gaussian or not counts.any():
+    if fit.variance is None or not fit.problem.family.has_additive_errors or not counts.any():
         return resid
     single = resid / np.sqrt(sampling.copies)
     centre = median(single, counts)

@@ -40,20 +40,16 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
     """``copies`` is how many observations each row stands for."""
     rows = fit.used > 0
     problem, linear, copies = fit.problem.take(rows), fit.linear[rows], copies[rows]
-    misfit, null = (
-        problem.weights @ problem.family.deviance(problem.y, each)
-        if not problem.is_gaussian
-        else problem.weights @ (problem.y - each) ** 2
-        for each in (linear, _intercept_only(problem))
-    )
+    family = problem.family
+    misfit = problem.weights @ family.deviance(problem.y, linear)
+    null = problem.weights @ family.deviance(problem.y, _intercept_only(problem))
     freedom = fit.freedom if fit.bent is None else fit.mixed.freedom
     size, count = float(freedom.sum()) + problem.scalars.shape[1], float(copies.sum())
     ratio = None if fit.subject_effects is None else fit.mixed.working.ratio
     effects = np.zeros(1) if fit.subject_effects is None else fit.subject_effects
     near = linear if ratio is None else linear + effects[fit.problem.clusters[rows]]
     llf = _log_likelihood(problem, linear, near, copies, ratio)
-    # As in statsmodels, a mixed model counts its variances, and least squares does not.
-    counted = size + problem.family.has_dispersion + (ratio is not None) * (1 + problem.is_gaussian)
+    counted = size + family.count_variances(has_random_intercept=ratio is not None)
     return Statistics(
         rsquared=float(1 - misfit / null) if null > 0 else np.nan,
         llf=llf,
@@ -88,11 +84,8 @@ def _log_likelihood(
         effects = shared.effects(response - linear)
         linear = linear + effects[problem.clusters]
         penalty, complexity = float(effects @ effects) / ratio, shared.log_determinant
-    if not problem.is_gaussian:
-        return float(weights @ problem.family.log_density(y, linear) - (penalty + complexity) / 2)
-    variance = max((weights @ (y - linear) ** 2 + penalty) / copies.sum(), 1e-30)
-    each = 1 + np.log(2 * np.pi * variance * copies / weights) + 2 * np.log(problem.units.y_scale)
-    return float(-(copies @ each + complexity) / 2)
+    unit = problem.units.y_scale
+    return problem.family.log_likelihood(y, linear, weights, copies, penalty, unit) - complexity / 2
 
 
 def _serial_correlation(fit: Estimate) -> float | None:

@@ -64,7 +64,7 @@ class GroupLasso:
         self, problem: Problem, loss: Loss, options: FitOptions, adaptive: Floats | None = None
     ) -> None:
         self._target, self._intercept = problem.y, 0.0
-        if problem.family.name != "gaussian":
+        if not problem.family.has_additive_errors:
             # The solver starts from zero, which is made to mean a fit of the mean alone.
             loss, share = problem.family.loss(problem.y), problem.weights / problem.weights.sum()
             offset = np.zeros(len(problem)) if problem.offset is None else problem.offset

@@ -35,7 +35,7 @@ class LassoEstimate(Estimate):
     def weights(self) -> Floats:
         """The loss's IRLS weights, taken as 1 for the ordinary rows."""
         loss, used = self._final.lasso.loss, self._rows & (self.problem.weights > 0)
-        if not self.problem.is_gaussian:
+        if not self.problem.family.has_additive_errors:
             return 1.0 * used
         limit = loss.box[1] / self.scale if loss.degree == 2 else HUBER_CONSTANT
         return used / np.maximum(np.abs(self.standardised) / limit, 1)
@@ -61,7 +61,7 @@ class LassoEstimate(Estimate):
     @cached_property
     def scale(self) -> float:
         """Rows that a check loss fits exactly are left out: they say nothing of the errors."""
-        if not self.problem.is_gaussian:
+        if not self.problem.family.has_additive_errors:
             return 1.0
         resid, counts = self._final.fit.resid, self._final.lasso.problem.weights
         if self._final.lasso.loss.degree == 2:
@@ -101,7 +101,7 @@ def step_of(found: Penalised) -> LassoStep:
 def working_of(found: Penalised) -> Working:
     """A regression that behaves as this fit does. Its subjects count by their design effect."""
     problem, effect = found.working_problem
-    if not found.lasso.problem.is_gaussian:
+    if not found.lasso.problem.family.has_additive_errors:
         problem = found.lasso.problem
     weights = 1.0 * (problem.weights > 0)
     return Working(replace(problem, subjects=None), weights, found.fit.linear, inflation=effect)

@@ -187,7 +187,7 @@ def _tune(
 def choose_loss(problem: Problem, plan: FoldPlan, options: FitOptions) -> Loss:
     if options.method == "classical":
         return problem.family.loss(problem.y)
-    if problem.family.name != "gaussian":
+    if not problem.family.has_additive_errors:
         raise OptionError(
             f"method={options.method!r} does not go with family={problem.family.name!r}. "
             "Use method='robust' or 'classical'."

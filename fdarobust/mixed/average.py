@@ -162,7 +162,7 @@ def blend(first: Average, second: Average, share: float) -> Average:
 
 def fit(working: Working, priors: Sequence[Prior], tol: float = 0.05) -> Average:
     """`average`, repeated until the linear predictor moves by under ``tol`` standard errors."""
-    if working.problem.is_gaussian:
+    if working.problem.family.has_additive_errors:
         return average(working, priors)
     for step in range(MOST_SCORING_STEPS):
         found = average(working, priors)

@@ -1,37 +1,22 @@
-"""How much counts vary around their means."""
+"""Estimating a family's dispersion from a mixed model's held-out predictions."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from fdarobust._typing import Floats
-from fdarobust.families import Family, NegativeBinomial
+from fdarobust.families import Family
 from fdarobust.mixed.average import ALONE, Average
 from fdarobust.mixed.working import Working
 
-# Values of alpha times the mean count: from a variance in proportion to the mean to its square.
-GROWTHS = np.array([1e-6, 0.1, 0.3, 1, 3, 10, 100])
-GROWTH_EVIDENCE = 4.0
-
 
 def with_variance_function(working: Working, found: Average) -> Working:
-    """Weigh negative binomial rows by the ``mu + alpha * mu**2`` that their squared errors follow.
-
-    The variance has a free factor too. Extra zeros, which drive the likeliest alpha up, then do
-    not take the weight from the large counts.
-    """
+    """Weigh the rows by the variance function that their held-out errors follow."""
     problem = working.problem
     if not problem.family.has_dispersion:
         return working
-    y, linear, counts = _held_out(found, working.weights)
-    mean = problem.family.mean(linear).clip(1e-3, 10 * y.max() + 1)
-    alphas = GROWTHS / np.average(mean, weights=counts)
-    variance = mean * (1 + alphas[:, None] * mean)
-    misfit = counts.sum() * np.log((y - mean) ** 2 / variance @ counts + 1e-30)
-    best = np.argmin(misfit + np.log(variance) @ counts + GROWTH_EVIDENCE * (alphas > alphas[0]))
-    return replace(working, problem=replace(problem, family=NegativeBinomial(float(alphas[best]))))
+    family = problem.family.for_weighting(*_held_out(found, working.weights))
+    return replace(working, problem=replace(problem, family=family))
 
 
 def fitted_family(found: Average) -> Family:

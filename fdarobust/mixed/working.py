@@ -89,7 +89,7 @@ class Working:
         problem = self.problem
         counts = problem.weights[self.counts > 0]
         freedom = max(float(counts.sum() - problem.scalars.shape[1]) / self.inflation, 1.0)
-        return Likelihood(freedom, problem.family.name == "binomial", float(counts.mean()))
+        return Likelihood(freedom, problem.family.has_known_scale, float(counts.mean()))
 
     @cached_property
     def intercepts(self) -> Intercepts | None:
@@ -141,9 +141,7 @@ class Working:
         """The deviance of each row of linear predictors, over the problem's rows that count."""
         problem, rows = self.problem, counts > 0
         y, linear, counts = problem.y[rows], linear[..., rows], counts[rows]
-        misfit = (
-            (y - linear) ** 2 if problem.is_gaussian else problem.family.deviance(y, linear)
-        ) @ counts
+        misfit = problem.family.deviance(y, linear) @ counts
         if self.likelihood.known_scale:
             return misfit
         return problem.weights[rows].sum() * np.log(misfit + 1e-30)

@@ -14,7 +14,6 @@ from scipy import special
 from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats
 from fdarobust.fit.live import LiveFit
-from fdarobust.fit.parts import family_of
 from fdarobust.plots.drawing import (
     BLUE,
     GREEN,
@@ -158,7 +157,7 @@ def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figu
         "Standardised",
         ~report["outlier"].to_numpy(),
     )
-    if fit.layout.family != "gaussian":
+    if not fit.layout.family.has_additive_errors:
         resid, kind = _quantile_resid(fit, fitted), "Quantile"
     shown = within_view(fitted, fitted[used])
     _scatter(left, shown, resid, report)
@@ -183,10 +182,10 @@ def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figu
 
 def _quantile_resid(fit: LiveFit, mean: Floats) -> Floats:
     """The normal quantile of a random point in each response's step of its distribution."""
-    family, y = family_of(fit.layout, fit.outcome), fit.sample.y
+    family, y = fit.outcome.family, fit.sample.y
     if fit.subjects is not None and fit.sample.subjects is not None:
         mean = family.mean(family.link(mean) + fit.subjects.effects[fit.sample.subjects])
-    low, high = family.cdf(y - 1, mean), family.cdf(y, mean)
+    low, high = family.probability_below(y, mean), family.cdf(y, mean)
     levels = low + (high - low) * np.random.default_rng(0).random(len(y))
     return special.ndtri(levels.clip(1e-15, 1 - 1e-15))
 

@@ -44,9 +44,8 @@ def plot_coefficients(
         panel.set_title(plain(name + (" (dropped)" if band is None else "")))
         panel.set_ylabel("Average sensitivity" if name in bent else "Coefficient β")
         label_grid(panel, source)
-    scale = {"gaussian": "", "binomial": "the log odds of "}.get(
-        fit.layout.family, "the log mean of "
-    )
+    link_scale = fit.outcome.family.link_scale
+    scale = f"the {link_scale} of " if link_scale else ""
     notes = [f"Effect on {scale}{fit.layout.response}."]
     if any(band is not None for band in bands.values()):
         given = "curves and regions" if regions else "curves"

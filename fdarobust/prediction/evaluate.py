@@ -10,7 +10,6 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.design.layout import Predictors
 from fdarobust.fit.live import AnyFit
-from fdarobust.fit.parts import family_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Evaluation:
 
     @property
     def mean(self) -> Floats:
-        return family_of(self.fit.layout, self.fit.outcome).mean(self.linear)
+        return self.fit.outcome.family.mean(self.linear)
 
     @cached_property
     def variance(self) -> Floats:

@@ -14,16 +14,14 @@ from fdarobust.design.predictors import Predictors
 from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.families import Family
+from fdarobust.families.base import Predictive
 from fdarobust.fit.live import AnyFit
-from fdarobust.fit.parts import family_of
-from fdarobust.inference.conformal import count_law
 from fdarobust.inference.novelty import FAR
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.robust.screen import FLAG_ABOVE
 
 # A row is not trusted if its error's variance is this many times a usual one: twice the width.
 MOST_VARIANCE = 4.0
-LARGEST_COUNT = 1e12
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Forecast:
 
     @cached_property
     def _family(self) -> Family:
-        return family_of(self.fit.layout, self.fit.outcome)
+        return self.fit.outcome.family
 
     @cached_property
     def _known(self) -> Floats:
@@ -86,19 +84,16 @@ class Forecast:
 
     def observation_interval(self, alpha: float) -> Floats:
         """The two ends, (2, n), for a new response."""
-        calibration, levels = self.fit.calibration, np.array([[alpha / 2], [1 - alpha / 2]])
-        variance = calibration.inflation * (self._values.variance + self._subject_variance)
-        if self._family.name == "gaussian":
-            unit = self.fit.outcome.units.y_scale * np.sqrt(1 + variance)
-            low, high = calibration.offsets(alpha)
-            middle = (low + high) / 2 if np.isfinite(high - low) else 0.0
-            of_gaps = special.ndtri(levels[1]) * np.sqrt(self._gap_variance)
-            halves = np.hypot(np.array([[middle - low], [high - middle]]) * unit, of_gaps)
-            return self.linear + middle * unit + np.sign(levels - 0.5) * halves
-        if self._family.name == "binomial":
-            return self._family.quantile(levels, self.mean)
-        law = count_law(calibration.dispersion, variance + self._gap_variance)
-        return law.quantile(levels, np.minimum(self.mean, LARGEST_COUNT))
+        calibration, unit = self.fit.calibration, self.fit.outcome.units.y_scale
+        low, high = calibration.offsets(alpha)
+        new = Predictive(
+            linear=self.linear,
+            variance=calibration.inflation * (self._values.variance + self._subject_variance),
+            gap_variance=self._gap_variance,
+            error_limits=(unit * low, unit * high),
+            dispersion=calibration.dispersion,
+        )
+        return self._family.observation_interval(alpha, new)
 
     def linear_interval(self, alpha: float) -> Floats:
         """The two ends for the linear predictor of a response that is not Gaussian."""
@@ -142,7 +137,7 @@ class Forecast:
         leverage = FLAG_ABOVE * np.sqrt(self._values.variance / max(room, 1))
         distances = np.array([np.zeros_like(leverage), *self.distances.values()])
         names = np.array(["", *(f"{k} is unlike the training rows" for k in self.distances)])
-        unit = self.fit.assessment.scale if self._family.name == "gaussian" else 1.0
+        unit = self.fit.assessment.scale
         causes = [
             (distances.max(axis=0) > FLAG_ABOVE, names[distances.argmax(axis=0)]),
             *((rows, f"over half of {name} is missing") for name, rows in self.patchy.items()),
@@ -157,10 +152,10 @@ class Forecast:
 
     def table(self, alpha: float, which: str = "mean") -> pd.DataFrame:
         """The columns of ``summary_frame``, a row per row."""
-        gaussian, intervals = self._family.name == "gaussian", {}
-        if gaussian or which == "mean":
+        additive, intervals = self._family.has_additive_errors, {}
+        if additive or which == "mean":
             intervals["obs_ci"] = self.observation_interval(alpha)
-        if not gaussian:
+        if not additive:
             ends = self.linear_interval(alpha)
             intervals["mean_ci"] = self._family.mean(ends) if which == "mean" else ends
         columns = {"predicted": getattr(self, which)}

@@ -69,7 +69,7 @@ def predict_held_out(
         if not len(test := test[fit.rulings[test] >= 0]):
             continue
         y = sample.y[train[fit.rulings[train] >= 0]]
-        if len(y) < FEWEST_ROWS or (fit.layout.family != "gaussian" and not np.ptp(y)):
+        if len(y) < FEWEST_ROWS or not fit.layout.family.can_fit_fold(y):
             raise OptionError(
                 f"A fold leaves {len(y)} rows with {len(set(y))} different responses to fit, which "
                 "is too few. Raise cv, or add rows."

@@ -62,7 +62,7 @@ def outlier_table(fit: LiveFit) -> pd.DataFrame:
             "ruling": np.array(["", "keep", "drop"])[rulings],
         }
     )
-    if layout.family == "binomial":
+    if layout.family.has_classes:
         table["label_probability"] = _label_probability(estimate)
     return table.infer_objects().iloc[fit.place].set_axis(fit.sample.index)
 
@@ -71,7 +71,7 @@ def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
     flags, problem, kept = fit.flags, fit.problem, fit.coefficients.kept
     in_model, covariate = any_in_row(flags.terms & kept), flags.odd_covariate
     missed = np.abs(fit.standardised) > BULK
-    if problem.family.name == "binomial":
+    if problem.family.has_classes:
         missed = _label_probability(fit) < DOUBTED_BELOW * RowModel(problem).marginal
     # The other methods set nothing aside, and only report the rows that they miss grossly.
     bad = (fit.weights == 0) if fit.options.method == "robust" else ~fit.sound

@@ -75,7 +75,7 @@ class Prediction:
         fit = self._forecast.fit
         with one_blas_thread():
             table = self._forecast.table(alpha, self._which)
-        if fit.layout.family == "gaussian" and np.isinf(fit.calibration.offsets(alpha)).any():
+        if fit.layout.family.has_additive_errors and np.isinf(fit.calibration.offsets(alpha)).any():
             warnings.warn(
                 f"{len(fit.calibration.scores)} held-out residuals are too few to bound an "
                 f"interval at alpha={alpha:g}, so it is infinite. Raise alpha, or add rows.",

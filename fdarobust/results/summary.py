@@ -17,7 +17,7 @@ from fdarobust.results.tables import Grid, Page, number
 TITLES = {
     "robust": "Robust functional regression",
     "lad": "Functional LAD group lasso",
-    "classical": "Functional least-squares group lasso",
+    "classical": "Functional {loss} group lasso",
     "huber": "Functional Huber group lasso",
 }
 # A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
@@ -28,9 +28,7 @@ A_GROUP = 0.15
 
 def summarise(fit: AnyFit, scalars: pd.DataFrame, alpha: float) -> Page:
     """``scalars`` has the coefficients, their errors, p-values and the ends of their intervals."""
-    title = TITLES[fit.outcome.method]
-    if fit.layout.family != "gaussian":
-        title = title.replace("least-squares", "deviance")
+    title = TITLES[fit.outcome.method].format(loss=fit.outcome.family.loss_name)
     grids = [_side_by_side(_data(fit), _quality(fit), title)]
     if fit.terms:
         grids.append(_curves(fit))
@@ -67,8 +65,8 @@ def _data(fit: AnyFit) -> dict[str, str]:
             lines[f"Rows in {option}"] = str(count)
     if fit.terms:
         lines["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.terms)}"
-    if layout.family != "gaussian":
-        lines["Family"] = layout.family.replace("_", " ")
+    if outcome.family.link_scale:
+        lines["Family"] = outcome.family.name.replace("_", " ")
     if layout.response_levels is not None:
         lines["Event"] = str(layout.response_levels[1])
     if outcome.quantile is not None:
@@ -84,14 +82,10 @@ def _data(fit: AnyFit) -> dict[str, str]:
 
 def _quality(fit: AnyFit) -> dict[str, str]:
     outcome, found = fit.outcome, fit.assessment
-    errors = {
-        "R-squared": (found.held_out_rsquared_all, found.held_out_rsquared),
-        "RMSE": (found.held_out_rmse_all, found.held_out_rmse),
-        "MAE": (np.nan, found.held_out_mae),
-    }
-    if fit.layout.family == "binomial":
-        errors["Brier"] = found.held_out_rmse_all**2, found.held_out_rmse**2
-        del errors["RMSE"], errors["MAE"]
+    of_all = outcome.family.error_figures(found.held_out_rmse_all, mae=np.nan)
+    of_kept = outcome.family.error_figures(found.held_out_rmse, found.held_out_mae)
+    errors = {"R-squared": (found.held_out_rsquared_all, found.held_out_rsquared)}
+    errors |= {name: (of_all[name], of_kept[name]) for name in of_kept}
     if outcome.quantile is not None:
         errors = {"check loss": (np.nan, found.held_out_check)}
     figures: dict[str, float] = {}
@@ -102,10 +96,8 @@ def _quality(fit: AnyFit) -> dict[str, str]:
             figures[f"CV {name}*"] = kept
     lines = {name: number(value) for name, value in figures.items() if not np.isnan(value)}
     lines = lines or {"CV error*": "too few rows"}
-    if fit.layout.family == "gaussian":
-        lines["Robust scale"] = number(found.scale)
-    if outcome.dispersion is not None:
-        lines["Dispersion (alpha)"] = number(outcome.dispersion)
+    for name, value in outcome.family.dispersion_figures(found.scale).items():
+        lines[name] = number(value)
     if fit.subjects is not None:
         lines["Subject variance"] = number(fit.subjects.variance)
     if fit.sensitivity is not None:
@@ -160,7 +152,7 @@ def _advice(fit: AnyFit) -> Iterator[str]:
             f"{count} flagged rows were kept, since the fit can predict them. If you know that "
             "they share a fault, find them in outlier_report() and name them in drop=."
         )
-    if fit.assessment.is_zero_one and fit.layout.family == "gaussian":
+    if fit.assessment.is_zero_one and fit.layout.family.has_additive_errors:
         yield 'The response is 0 or 1: for probabilities, use family="binomial".'
     if fit.linearity is not None and (fit.linearity < CLEARLY_BENT).all():
         yield "The effect is clearly not linear: fit(nonlinear=True) should predict better."
@@ -200,9 +192,8 @@ def _notes(fit: AnyFit) -> Iterator[str]:
         yield "Curves with joint evidence are too weak to keep singly, but help together."
     if fit.terms:
         yield "Intervals and p-values are conditional on the curves kept."
-    if fit.layout.family != "gaussian":
-        scale = "odds" if fit.layout.family == "binomial" else "mean"
-        yield f"Coefficients and effects are on the scale of the log {scale}."
+    if outcome.family.link_scale:
+        yield f"Coefficients and effects are on the scale of the {outcome.family.link_scale}."
     if outcome.n_dropped:
         rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
         yield f"{rows} dropped for a missing value or a zero weight."

@@ -11,6 +11,7 @@ from scipy import special
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats
 from fdarobust.families import NegativeBinomial
+from fdarobust.families.counts import CountFamily
 from fdarobust.problem import Problem
 
 # Each side of a Gaussian response's errors is half a t law with one of these degrees of freedom,
@@ -74,7 +75,7 @@ def sound_laws(
 ) -> Laws:
     """``linear`` and ``variance`` are held out. ``bulk`` weighs the rows that set the scale."""
     y, rows = problem.y, bulk > 0
-    if problem.is_gaussian:
+    if problem.family.has_additive_errors:
         resid, spread = y - linear, np.sqrt(1 + variance)
         scaled = (resid - median(resid[rows], bulk[rows])) / spread
         scale = max(robust_sd(scaled[rows], bulk[rows]), least_scale)
@@ -84,12 +85,16 @@ def sound_laws(
         density = peaks * weights ** ((degrees + 1) / 2) / (scale * spread)
         return Laws(density, weights, costs, scaled > 0, standard, scale, resid, scale)
 
-    if problem.family.name == "binomial":
+    if problem.family.has_classes:
         # Wrong labels flatten a fit, so the sound rows may follow a steeper one.
         family, centre = problem.family, problem.family.link(bulk @ y / bulk.sum())
         mean = family.mean(linear := linear / np.sqrt(1 + np.pi / 8 * variance))
         density = np.exp(family.log_density(y, centre + STEEPER[:, None] * (linear - centre)))
         spread = np.sqrt(mean * (1 - mean))
+    elif not isinstance(problem.family, CountFamily):
+        mean = problem.family.mean(linear)
+        density = np.exp(problem.family.log_density(y, linear))[None]
+        spread = np.sqrt(problem.family.variance(mean))
     else:
         # Counts that vary more than a Poisson law allows are no faults, whatever the family.
         alphas = DISPERSIONS[:, None] + np.minimum(variance, DISPERSIONS[-1])
@@ -99,7 +104,7 @@ def sound_laws(
     resid, cost = y - mean, np.zeros(len(density))
     standard = resid / np.maximum(spread, 1e-6)
     weights = np.ones_like(density)
-    if problem.family.name != "binomial":
+    if not problem.family.has_classes:
         weights /= 1 + (standard / 3) ** 2
     resid = resid - median(resid[rows], bulk[rows])
     typical = max(robust_sd(resid[rows], bulk[rows]), 1.0)

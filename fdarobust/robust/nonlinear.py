@@ -101,7 +101,7 @@ def add_kernel(
     gain = lines.score - joint.score
     if gain < max(needed[j] for j in kernel.positions):
         return None
-    if not problem.is_gaussian:
+    if not problem.family.has_additive_errors:
         lines = replace(average(joint.working, [m.prior for m in lines.members]), prior=lines.prior)
     counts = joint.working.counts * (joint.variance < ALONE)
     mixtures = lines.held_out + SHARES[:, None] * (joint.held_out - lines.held_out)

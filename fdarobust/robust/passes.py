@@ -45,7 +45,7 @@ class Rows:
     def working(self) -> Working:
         """For the fit that would come next."""
         working, weights = self.fit.working, self.judgement.weights
-        if working.problem.is_gaussian:
+        if working.problem.family.has_additive_errors:
             return working.reweighted(weights)
         working = replace(working, weights=weights, linear=self.fit.linear)
         return with_variance_function(working, self.fit)
@@ -96,10 +96,10 @@ class Passes:
         likely, (unusual, predicted) = sound | (benefits > 0), self._excused(rows)
         sets = [sound, likely | unusual, np.ones_like(sound)]
         # Half of all 0/1 responses agree with a bad curve by chance, and those alone would mislead.
-        if self.problem.family.name != "binomial":
+        if not self.problem.family.has_classes:
             sets += [likely, sound | predicted]
         distinct = {each.tobytes(): each for each in sets}.values()
-        working = rows.fit.working if self.problem.is_gaussian else rows.working
+        working = rows.fit.working if self.problem.family.has_additive_errors else rows.working
         fits = [fit(working.reweighted(1.0 * each), [rows.prior], ROUGHLY) for each in distinct]
         return self.least_harmful(rows, fits, benefit)
 

@@ -65,7 +65,7 @@ class RowModel:
     @cached_property
     def ordinary_response(self) -> Bools:
         centred, spread = self.centred
-        return (np.abs(centred) < BULK * spread) | (self.problem.family.name == "binomial")
+        return (np.abs(centred) < BULK * spread) | (self.problem.family.has_classes)
 
     @cached_property
     def least_scale(self) -> float:
@@ -81,19 +81,19 @@ class RowModel:
     def marginal(self) -> Floats:
         """The density of each response among all of them, from its nearest neighbours."""
         y, weights = self.problem.y, self.problem.weights
-        if self.problem.family.name == "binomial":
+        if self.problem.family.has_classes:
             return np.abs(1 - y - weights @ y / weights.sum())
         order, n = np.argsort(y), len(y)
         reach, ranks = max(2, int(np.sqrt(n) / 2)), np.empty(n, dtype=int)
         ranks[order] = np.arange(n)
         low, high = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, n - 1)
-        step = 2.5 * self.least_scale if self.problem.is_gaussian else 1.0
+        step = 2.5 * self.least_scale if self.problem.family.has_additive_errors else 1.0
         span = np.maximum(y[order[high]] - y[order[low]], step + self.centred[1] * reach / n)
         return (high - low) / n / span
 
     def anywhere(self, laws: Laws) -> Floats:
         """The density of a bad response, which is wider than the responses and than the errors."""
-        if self.problem.family.name == "binomial":
+        if self.problem.family.has_classes:
             return self.marginal
         centred, spread = self.centred
         return t_density(centred, BULK * max(spread, 2 * laws.resid_scale), 1.0)
@@ -101,9 +101,7 @@ class RowModel:
     @property
     def _share_costs(self) -> Floats:
         """Wrong labels look much like a weaker effect, so they must be shown."""
-        return (
-            FLIP_COST * (self.problem.family.name == "binomial") * (FAULT_SHARES[0] < FAULT_SHARES)
-        )
+        return FLIP_COST * (self.problem.family.has_classes) * (FAULT_SHARES[0] < FAULT_SHARES)
 
     def laws(self, linear: Floats, variance: Floats, weights: Floats, strangeness: Floats) -> Laws:
         """For sound rows, around held-out predictions by a fit with these ``weights``."""
@@ -139,7 +137,7 @@ class RowModel:
         doubt = np.log(fault) - np.log((1 - share) * sound[own] + 1e-300)
         doubt[problem.protected] = -np.inf
         is_sound = (doubt < 0) & (problem.weights > 0)
-        shade = special.expit(-doubt) if problem.family.name == "binomial" else laws.weights[own]
+        shade = special.expit(-doubt) if problem.family.has_classes else laws.weights[own]
         shade[problem.protected] = 1
         return Judgement(
             float(best), doubt, is_sound, is_sound * shade, laws.standardised, laws.scale
@@ -148,7 +146,7 @@ class RowModel:
     def _bad_responses(self, laws: Laws, eligible: Bools) -> list[tuple[Floats, float]]:
         """Their possible densities, and the cost of each."""
         found = [(anywhere := self.anywhere(laws), 0.0)]
-        for sign in (1, -1) if self.problem.family.name != "binomial" else ():
+        for sign in (1, -1) if not self.problem.family.has_classes else ():
             far = laws.resid[eligible & (sign * laws.resid > BULK * laws.resid_scale)]
             if len(far) > 2:
                 centre = float(median(far))

@@ -111,7 +111,7 @@ def _from(
 def _from_best_half(passes: Passes, rows: Rows) -> Rows | None:
     """None unless some half of the rows promises far smaller errors."""
     problem = passes.problem
-    if not problem.is_gaussian:
+    if not problem.family.has_additive_errors:
         return None
     counts = problem.weights * (passes.flags.strangeness(rows.prior.terms) < BULK)
     before = problem.y - rows.fit.held_out

@@ -6,7 +6,7 @@ A field goes to and from the attribute of the same name, unless it is listed in 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from fdarobust.data.completion import CurveModel
 from fdarobust.data.grids import Grid
 from fdarobust.design.layout import Layout
 from fdarobust.design.source import Source
+from fdarobust.families import FAMILIES, Family
 from fdarobust.fit.live import reported_coefficients
 from fdarobust.fit.parts import (
     Assessment,
@@ -52,7 +53,16 @@ from fdarobust.terms.linear import LinearTerm
 from fdarobust.terms.modes import Modes
 from fdarobust.terms.options import TermOptions
 
+
+def _family(name: str, parameters: dict[str, Any]) -> Family:
+    if name not in FAMILIES:
+        raise SchemaError(f"the family {name!r} is unknown")
+    return FAMILIES[name](**parameters)
+
+
+# What builds each record from its fields.
 CLASSES: dict[str, Any] = {
+    "family": _family,
     "model": SavedFit,
     "layout": Layout,
     "name": StoredName,
@@ -202,6 +212,7 @@ def unsaved_attributes() -> list[str]:
     return [
         f"{record}.{field.name}"
         for record, kind in CLASSES.items()
+        if is_dataclass(kind)
         for field in fields(kind)
         if field.name not in (*SCHEMA[record], *ELSEWHERE.get(record, ()))
     ]

@@ -15,7 +15,7 @@ from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.fit.live import AnyFit, snapshot
 from fdarobust.fit.parts import SavedFit
 from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
-from fdarobust.storage import archive, probes, records, schema
+from fdarobust.storage import archive, probes, records, schema, version2
 from fdarobust.storage.schema import VERSION
 from fdarobust.storage.version1.migration import migrate
 
@@ -62,6 +62,9 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> SavedFit
             if header["version"] == 1:
                 with one_blas_thread():  # as when its modes were computed
                     document = migrate(document, arrays)
+            if header["version"] <= 2:
+                version2.migrate(document)
+                schema.fill_added_fields(document)
             return _open(document, functions)
         except (ModelFileError, Warning):
             raise

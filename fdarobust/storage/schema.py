@@ -6,6 +6,7 @@ A document is made of dictionaries, lists, arrays, text, numbers and None.
 from __future__ import annotations
 
 import csv
+import json
 import math
 import re
 from collections.abc import Callable
@@ -14,12 +15,16 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
+# The type of each field of each record.
 SCHEMA: dict[str, dict[str, str]] = {}
-for _row in csv.DictReader(
-    files(__package__).joinpath("schema.csv").read_text("utf-8").splitlines()
-):
+# By record and field, the JSON of the value that a field has in files from before it was added.
+OLDER_VALUES: dict[tuple[str, str], str] = {}
+_LINES = files(__package__).joinpath("schema.csv").read_text("utf-8").splitlines()
+for _row in csv.DictReader(_LINES):
     SCHEMA.setdefault(_row["record"], {})[_row["field"]] = _row["type"]
+    if _row["older files"]:
+        OLDER_VALUES[_row["record"], _row["field"]] = _row["older files"]
 
 DTYPES = {"number": np.float64, "real": np.float64, "integer": np.int64, "boolean": np.bool_}
 _PLAIN: dict[str, Callable[[Any], bool]] = {
@@ -49,6 +54,28 @@ def split(kind: str) -> tuple[str, str, str]:
         return "map" if bracket == "{" else "array" if inner in DTYPES else "list", inner, sizes
     name, _, size = kind.partition("=")
     return "record" if name in SCHEMA else "plain", name, size
+
+
+def fill_added_fields(value: Any, kind: str = "model") -> None:
+    """Give an older document, in place, each missing field for which the schema has a value."""
+    form, inner, _ = split(kind)
+    if form == "optional" and value is not None:
+        fill_added_fields(value, inner)
+    elif form in ("list", "map"):
+        for item in value if form == "list" else value.values():
+            fill_added_fields(item, inner)
+    elif form == "record":
+        for name, field_kind in SCHEMA[inner].items():
+            if name not in value and (inner, name) in OLDER_VALUES:
+                value[name] = _from_json(OLDER_VALUES[inner, name], field_kind)
+            if name in value:
+                fill_added_fields(value[name], field_kind)
+
+
+def _from_json(text: str, kind: str) -> Any:
+    value = json.loads(text)
+    form, inner, _ = split(kind.removesuffix("?"))
+    return np.array(value, DTYPES[inner]) if form == "array" and value is not None else value
 
 
 def check(document: Any) -> None:

@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from fdarobust.exceptions import DataError, OptionError
+from fdarobust.exceptions import OptionError
 from fdarobust.families import Binomial, Gaussian, NegativeBinomial, Poisson, get_family
 
 CASES = [
@@ -33,11 +33,10 @@ def test_a_family_agrees_with_statsmodels_and_scipy(ours, theirs, law):
         (z, eta + theirs.link.deriv(mu) * (y - mu)),
         (weights, theirs.weights(mu)),
         (ours.cdf(y, mu), law(mu).cdf(y)),
-        (ours.cdf(y - 1, mu), law(mu).cdf(y - 1)),
+        (ours.probability_below(y, mu), law(mu).cdf(y - 1e-12)),
         (ours.quantile(0.8, mu), law(mu).ppf(0.8)),
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-9)
-    ours.check(y, "y")
     assert get_family(theirs) == get_family(ours.name)
     extreme = np.array([[-1e5], [1e5]])
     assert np.isfinite([ours.log_density(y, extreme), ours.working(y, extreme)[0]]).all()
@@ -65,13 +64,3 @@ def test_dispersion_is_the_maximum_likelihood_one_and_weights_are_repeats():
 def test_other_families_and_links_are_refused_by_name(given, message):
     with pytest.raises(OptionError, match=message):
         get_family(given)
-
-
-@pytest.mark.parametrize(
-    ("name", "y"),
-    [("binomial", [0, 2]), ("binomial", [1, 1]), ("poisson", [1, 0.5]), ("poisson", [0, 0]),
-     ("negative_binomial", [3, -1])],
-)  # fmt: skip
-def test_a_response_that_does_not_fit_is_refused(name, y):
-    with pytest.raises(DataError, match=f"'visits'.*{name}"):
-        get_family(name).check(np.array(y, dtype=float), "visits")

@@ -57,7 +57,7 @@ def test_dispersion_is_estimated_and_does_not_fool_a_poisson_fit():
     fits = [
         fr.FunctionalLinearModel(y, sample.curves, family=each).fit() for each in list(LAWS)[1:]
     ]
-    assert fits[1]._fit.outcome.dispersion == pytest.approx(0.5, abs=0.12)
+    assert fits[1]._fit.outcome.family.alpha == pytest.approx(0.5, abs=0.12)
     assert fits[0].selected == sample.active
     assert (fits[0].robust_weights == 0).mean() < 0.01
 

@@ -87,6 +87,17 @@ def test_damage_is_found_on_loading(saved, path, where, damage, message):
         fr.load(path)
 
 
+def test_an_older_file_gets_the_value_that_the_schema_gives_a_new_field(saved, monkeypatch):
+    document = contents(saved[1])[0]["model"]
+    monkeypatch.setitem(schema.SCHEMA["options"], "added", "integer[_]")
+    with pytest.raises(schema.SchemaError, match="added is missing"):
+        schema.check(document)
+    monkeypatch.setitem(schema.OLDER_VALUES, ("options", "added"), "[1, 2]")
+    schema.fill_added_fields(document)
+    schema.check(document)
+    assert document["layout"]["inputs"][1]["options"]["added"].tolist() == [1, 2]
+
+
 def numbers(value):
     if isinstance(value, (dict, list)):
         items = value.values() if isinstance(value, dict) else value

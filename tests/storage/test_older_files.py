@@ -55,9 +55,9 @@ def turned(turn):
     return change
 
 
-def test_every_version_has_fixtures():
+def test_every_earlier_version_has_fixtures():
     expected = {("v1", name) for name in FIRST_CASES}
-    expected |= {(f"v{k}", name) for k in range(2, schema.VERSION + 1) for name in CASES}
+    expected |= {(f"v{k}", name) for k in range(2, schema.VERSION) for name in CASES}
     assert expected <= {(file.parent.name, file.stem) for file in FILES}
 
 
