@@ -14,12 +14,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fdarobust._typing import Floats
+from fdarobust.data.columns import as_series
 from fdarobust.data.containers import (
     as_pandas,
     column_labels,
+    dimension_of,
     is_default,
     is_scikit_fda,
     row_labels,
+    with_rows_along,
 )
 from fdarobust.data.labels import are_positions, stem
 from fdarobust.data.pairing import find_labels, refuse_other_order
@@ -72,16 +75,19 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
         -------
         self
         """
+        self._row_dimension = dimension_of(y)
         X, y, sample_weight, subjects = _paired(
             X=X, y=y, sample_weight=sample_weight, subjects=subjects
         )
         self._columns = _columns_of(X)
+        self._knows_grid = self._columns is not None or self.grid is not None or is_scikit_fda(X)
         if not is_scikit_fda(X):
             least = {"ensure_min_samples": 3, "ensure_min_features": 2}
             X, y = validate_data(self, X, y, ensure_all_finite="allow-nan", **least)
         curves, exog = self._split(X, self._columns)
         settings = self.get_params(deep=False)
         del settings["curves"]
+        weight_type = settings.pop("weight_type")
         options = {x.name: settings.pop(x.name) for x in fields(TermOptions) if x.name in settings}
         model = FunctionalLinearModel(
             self._response(y),
@@ -89,8 +95,8 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
             exog,
             family=settings.pop("family", "binomial"),
             weights=None if sample_weight is None else np.asarray(sample_weight),
-            weight_type=settings.pop("weight_type"),
-            subjects=None if subjects is None else np.asarray(subjects),
+            weight_type=None if sample_weight is None else weight_type,
+            subjects=None if subjects is None else as_series(subjects, "subjects").array,
         )
         self.results_ = model.fit(**settings)
         return self
@@ -100,18 +106,20 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any, **options: Any) -> Floats:
         check_is_fitted(self, "results_")
-        X = as_pandas(X)
+        X = as_pandas(with_rows_along(X, self._row_dimension))
         labels, fitted = _columns_of(X), self._columns
         if labels is not None and fitted is not None and not labels.equals(fitted):
             X, labels = self._in_fitted_order(X, labels, fitted)
         if not is_scikit_fda(X):
             X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        curves, exog = self._split(X, None if fitted is None else labels)
+        # After a fit to a plain array, no labels could say which column is which.
+        curves, exog = self._split(X, labels if self._knows_grid else None)
         covariates = None if exog is None else exog.to_numpy()
         return self.results_.predict(curves, covariates, **options).to_numpy(copy=True)
 
     def _in_fitted_order(self, X: Any, labels: pd.Index, fitted: pd.Index) -> tuple[Any, pd.Index]:
-        if len(labels) == len(fitted) and (places := find_labels(labels, fitted)) is not None:
+        places = find_labels(labels, fitted) if len(labels) == len(fitted) else None
+        if places is not None:
             return X.iloc[:, places], fitted
         if is_default(labels) or (self.curves is None and _is_grid(fitted)):
             return X, labels  # the model itself reads these, or refuses them
@@ -214,7 +222,8 @@ class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: igno
         return tags
 
     def _response(self, y: Any) -> Any:
-        check_classification_targets(y := column_or_1d(y, warn=True))
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
         self.classes_, events = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             count = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
@@ -248,7 +257,9 @@ class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: igno
 
 
 def _paired(**given: Any) -> list[Any]:
-    given = {name: as_pandas(values) for name, values in given.items()}
+    """Convert the variables to pandas, and check that their rows may be paired by position."""
+    dimension = dimension_of(given["y"])
+    given = {name: as_pandas(with_rows_along(each, dimension)) for name, each in given.items()}
     refuse_other_order({name: row_labels(values) for name, values in given.items()})
     return list(given.values())
 

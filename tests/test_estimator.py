@@ -114,3 +114,17 @@ def test_the_classifier_is_the_binomial_model():
     np.testing.assert_allclose(classifier.predict_proba(x), np.column_stack([1 - low, low]))
     np.testing.assert_allclose(expit(classifier.decision_function(x)), low)
     assert np.mean(classifier.predict(x) == np.where(y > 6, "high", "low")) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("form", ["array", "FDataGrid"])
+def test_a_grid_that_came_without_labels_is_matched_to_new_ones(form):
+    x, y = spectra()
+    if form == "array":
+        regressor = fr.FunctionalRegressor(grid=NM[::-1], **FIXED).fit(x.to_numpy()[:, ::-1], y)
+    else:
+        regressor = fr.FunctionalRegressor(**FIXED).fit(FDataGrid(x.to_numpy(), NM), y)
+    for table in (x, x.iloc[:, ::-1], x.add_prefix("nir_").sample(frac=1, axis=1, random_state=0)):
+        np.testing.assert_allclose(regressor.predict(table), regressor.results_.fittedvalues)
+    with pytest.raises(DataError, match="must cover the fitted domain"):
+        regressor.predict(x.set_axis(NM + 300, axis=1))

@@ -124,7 +124,7 @@ def _from_data_array(array: Any) -> Any:
     if array.dtype.kind == "S":  # as netCDF stores text
         array = array.str.decode("utf-8")
     # Unlike to_numpy, this keeps the order of categories, nullable integers and time zones.
-    return as_pandas(array.to_series().set_axis(axes[0]))
+    return as_pandas(array.to_pandas().set_axis(axes[0]))
 
 
 def _coordinate(array: Any, dim: Any) -> pd.Index:
@@ -141,7 +141,9 @@ def _coordinate(array: Any, dim: Any) -> pd.Index:
 
 
 def _distinct_coordinates(data: Any, dim: Any) -> list[pd.Index]:
-    along = [each.to_index() for each in data.coords.values() if each.dims == (dim,)]
+    along = [
+        pd.Index(x.to_numpy(), name=name) for name, x in data.coords.items() if x.dims == (dim,)
+    ]
     return [index for index in along if index.is_unique]
 
 

@@ -13,7 +13,14 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from fdarobust.data.columns import as_series
-from fdarobust.data.containers import as_pandas, is_scikit_fda, row_labels, unlabelled
+from fdarobust.data.containers import (
+    as_pandas,
+    dimension_of,
+    is_scikit_fda,
+    row_labels,
+    unlabelled,
+    with_rows_along,
+)
 from fdarobust.data.curves import Trace
 from fdarobust.data.identifiers import find_ids, plain_ids
 from fdarobust.data.labels import REMEMBERED, separator_hint, stem
@@ -33,6 +40,7 @@ class Table:
     """
 
     def __init__(self, data: Any, apart: Iterable[str] = ()) -> None:
+        self._as_given = data
         self.data = as_pandas(data)
         self.apart = frozenset(apart)
         if isinstance(self.data, pd.DataFrame):
@@ -49,6 +57,19 @@ class Table:
         self.index = row_labels(next(iter(self.data.values()), None) if is_mapping else self.data)
         levels = [] if self.index is None else self.index.names
         self.index_names = [name for name in levels if name is not None]
+
+    def dimension_of(self, names: Iterable[Any]) -> str | None:
+        """Return the xarray dimension that the first of these columns runs along, if any."""
+        if not isinstance(self._as_given, Mapping):
+            return None
+        found = (dimension_of(self._as_given[name]) for name in names if name in self._as_given)
+        return next(filter(None, found), None)
+
+    def with_rows_along(self, dimension: str | None) -> Table:
+        """Return the same table with this xarray dimension as its rows."""
+        if dimension is None:
+            return self
+        return Table(with_rows_along(self._as_given, dimension), self.apart)
 
     def without(self, apart: Iterable[str]) -> Table:
         """The same table with other columns apart."""

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fdarobust.data.containers import as_pandas, column_labels
+from fdarobust.data.columns import as_series
+from fdarobust.data.containers import as_pandas, column_labels, dimension_of, with_rows_along
 from fdarobust.data.labels import stem
 from fdarobust.data.table import UNNAMED_CURVE, Table, holds_curves
 from fdarobust.design.layout import Layout
@@ -24,7 +25,10 @@ def formula_from_arrays(
     endog: Any, curves: Any, exog: Any, reserved: list[str]
 ) -> tuple[Formula, Table]:
     """``reserved`` columns of ``exog`` hold weights or subjects, and are no covariates."""
-    endog, curves, exog = map(as_pandas, (endog, curves, exog))
+    row_dimension = dimension_of(endog)
+    endog, curves, exog = (
+        as_pandas(with_rows_along(x, row_dimension)) for x in (endog, curves, exog)
+    )
     named = {} if curves is None else _named_curves(curves, "x")
     prefix = "z" if any(re.fullmatch(r"x\d+", name) for name in named) else "x"
     covariates = _covariates(exog, (f"{prefix}{k}" for k in itertools.count(1)))
@@ -52,6 +56,7 @@ def formula_from_arrays(
         {},
         {},
         exog=order,
+        row_dimension=row_dimension,
     )
     return formula, Table({response: endog, **_bare(named), **covariates})
 
@@ -179,4 +184,4 @@ def _columns(exog: Any) -> list[Any]:
 
 def _is_all_ones(column: Any) -> bool:
     """What statsmodels' ``add_constant`` adds; the model has its own intercept."""
-    return np.ndim(column) == 1 and bool(pd.Series(column).isin([1]).all())
+    return np.ndim(column) == 1 and bool(as_series(column, "exog").isin([1]).all())

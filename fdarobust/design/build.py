@@ -34,7 +34,8 @@ FEWEST_ROWS = 3
 
 def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout, Sample]:
     options = _with_subjects(options, formula.subjects)
-    rows, sources = _gather(formula, table.without(formula.apart), options)
+    table = table.with_rows_along(formula.row_dimension).without(formula.apart)
+    rows, sources = _gather(formula, table, options)
     kept, weights, weight_type = _usable_rows(rows, options)
     rows = rows.take(kept)
     response_coding, levels, y = learn_response(

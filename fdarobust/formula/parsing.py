@@ -47,7 +47,8 @@ class Formula:
     ``curve_terms`` pairs a curve with the scalar factors that multiply it. ``scope`` holds the
     caller's functions and constants, and ``borrowed`` the variables found outside the data.
     ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
-    with None for a constant. ``subjects`` is the column in ``(1 | column)``.
+    with None for a constant. ``subjects`` is the column in ``(1 | column)``. ``row_dimension`` is
+    the dimension that the response runs along, if it came from xarray.
     """
 
     text: str
@@ -59,6 +60,7 @@ class Formula:
     apart: tuple[str, ...] = ()
     exog: tuple[str | None, ...] | None = None
     subjects: str | None = None
+    row_dimension: str | None = None
 
 
 def caller_namespace(eval_env: Any) -> Mapping[str, Any]:
@@ -83,6 +85,8 @@ def read_formula(
     responses = _expand(left, text)
     if len(responses) != 1 or len(responses[0]) != 1:
         raise FormulaError(f"The formula {text!r} needs exactly one response before the ~.")
+    row_dimension = table.dimension_of(_names_in(responses[0][0]))
+    table = table.with_rows_along(row_dimension)
     reader = _FactorReader(table, namespace)
     response = reader.read(responses[0][0])
     if isinstance(response, CurveFactor):
@@ -113,10 +117,24 @@ def read_formula(
             f"The dot in {text!r} finds no curve. A curve's columns need labels such as name_900 "
             "or name_900.5; for a model without curves, name its terms."
         )
-    scope = Scope(resolver.scope)
     return Formula(
-        text, response, scalar_terms, curve_terms, scope, resolver.borrowed, apart, None, subjects
+        text,
+        response,
+        scalar_terms,
+        curve_terms,
+        Scope(resolver.scope),
+        resolver.borrowed,
+        apart,
+        subjects=subjects,
+        row_dimension=row_dimension,
     )
+
+
+def _names_in(code: str) -> list[Any]:
+    """Return whatever in this code could name a column, also inside ``Q("...")``."""
+    nodes = list(ast.walk(parse(code)))
+    names = [node.id for node in nodes if isinstance(node, ast.Name)]
+    return names + [node.value for node in nodes if isinstance(node, ast.Constant)]
 
 
 def _take_subjects(summands: list[tuple[str, str]]) -> tuple[str | None, list[tuple[str, str]]]:

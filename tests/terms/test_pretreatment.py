@@ -123,3 +123,23 @@ def test_dates_and_durations():
 def test_bad_options(options, cause):
     with pytest.raises(OptionError, match=cause):
         built(X, **options)
+
+
+@pytest.mark.parametrize("grid", [NM, UNEVEN], ids=["even", "uneven"])
+@pytest.mark.parametrize("window", [None, 60, 500])
+@pytest.mark.parametrize("deriv", [1, 2, 3, 4])
+def test_derivatives_follow_the_grids_units_and_ignore_the_level(grid, window, deriv):
+    x = np.round(spectra(grid)[0].to_numpy() * 2**20)  # so that a level adds without rounding
+    expected = integrand(x, grid=grid, smooth=window, deriv=deriv)
+    for unit, origin, level in [(1e-9, 0, 0), (86400, 0, 0), (1, 0, 2.0**48), (1e-3, 1.7e9, 0)]:
+        smooth = None if window is None else unit * window
+        got = integrand(x + level, grid=origin + unit * grid, smooth=smooth, deriv=deriv)
+        tolerance = (1e-2 if origin else 1e-8) * np.abs(expected).max()
+        np.testing.assert_allclose(got * unit**deriv, expected, rtol=0, atol=tolerance)
+
+
+def test_a_wide_window_differentiates_a_polynomial_exactly():
+    grid = np.linspace(-1, 1, 4001)
+    x = np.outer(1 + np.arange(len(Y)), grid**4)
+    got = integrand(x, grid=grid, smooth=1.9, deriv=4)
+    np.testing.assert_allclose(got, np.broadcast_to(24 * x[:, -1:], x.shape), rtol=1e-9)
