@@ -11,7 +11,7 @@ from helpers import quick
 
 import fdarobust as fr
 from fdarobust.exceptions import ModelFileError, NotAvailableError
-from fdarobust.storage import records
+from fdarobust.storage import records, schema
 
 FORMULA = "fat ~ f(absorbance, n_basis=12) + f(absorbance, deriv=1, n_basis=8):C(g)"
 FORMULA += " + bs(z, df=3) + center(np.log(z))"
@@ -122,7 +122,7 @@ def test_code_in_a_file_is_refused(path, sample, code):
 
 def test_bad_files(path, sample):
     quick("y ~ f(x1)", sample.data).save(path)
-    rewrite(path, lambda header: header.replace('"version": 2', '"version": 99'))
+    rewrite(path, lambda header: header.replace(f'"version": {schema.VERSION}', '"version": 99'))
     with pytest.raises(ModelFileError, match="version 99.*Upgrade"):
         fr.load(path)
     for content in (path.read_bytes()[:2000], b"", pickle.dumps([1])):
