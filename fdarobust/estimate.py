@@ -1,13 +1,15 @@
-"""What a fit found, whatever its method."""
+"""What a method of estimation makes of a `Problem`: coefficients, and a value for each row."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
+from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.lasso.folds import FoldPlan
 from fdarobust.lasso.search import Search
@@ -16,9 +18,9 @@ from fdarobust.mixed.average import Average
 from fdarobust.options import FitOptions
 from fdarobust.problem import Coefficients, Problem
 from fdarobust.robust.flags import Flags, screen_problem
-from fdarobust.robust.nonlinear import Bent
 from fdarobust.robust.selection import Choice
-from fdarobust.terms.linear import LinearTerm
+from fdarobust.terms.base import Term
+from fdarobust.terms.linear import LinearTerm, curve_terms
 
 # Robust standard deviations beyond which a method without a model of the rows doubts one.
 GROSS_MISS = 6.0
@@ -29,7 +31,7 @@ class Setup:
     """What a method is given. ``place`` has each sample row's position in ``problem``."""
 
     problem: Problem
-    terms: list[LinearTerm]
+    terms: list[Term]
     place: Ints
     plan: FoldPlan
     options: FitOptions
@@ -47,32 +49,48 @@ class LassoStep:
 
 
 class Estimate(ABC):
-    """Arrays have a value per row or block of ``problem``, on its scale.
+    """The result of one method. Arrays have a value per row or block of ``problem``, on its scale.
 
     Attributes
     ----------
+    setup : Setup
+        What the method was given.
     problem : Problem
-        With the family's dispersion as estimated.
-    whole_terms, whole_blocks : list
-        The terms and the problem's blocks, before any was cut down to its regions.
+        With the family's dispersion as estimated, and a block for each of ``terms``.
+    terms : list of Term
+        Those of ``setup``, cut down to any regions, and any that the method added.
+    whole_blocks : list of Block
+        The problem's blocks, before any was cut down to its regions.
     coefficients : Coefficients
-        Of the scalars and the linear terms.
     choice : Choice or None
         The evidence for each curve, if the method weighs any.
-    bent : Bent or None
-        The nonlinear part, if there is one.
+    linear_fit : Average or None
+        Of a nonlinear estimate, the linear fit to the same rows.
+    is_mixed_model : bool
+        Whether the coefficients are those of `mixed`, with rows weighted by a model of faults.
+        Otherwise they minimise a penalised loss, and `mixed` only imitates them.
     """
 
+    is_mixed_model: ClassVar[bool]
     coefficients: Coefficients
     step: LassoStep
     converged: bool
     choice: Choice | None = None
-    bent: Bent | None = None
+    linear_fit: Average | None = None
 
     def __init__(self, setup: Setup) -> None:
-        self.problem, self.terms, self.place = setup.problem, setup.terms, setup.place
-        self.plan, self.options = setup.plan, setup.options
-        self.whole_terms, self.whole_blocks = setup.terms, setup.problem.blocks
+        self.setup, self.problem, self.terms = setup, setup.problem, setup.terms
+        self.place, self.plan, self.options = setup.place, setup.plan, setup.options
+        self.whole_blocks = setup.problem.blocks
+
+    @property
+    def curves(self) -> list[LinearTerm]:
+        """The leading ``terms``, which are the curves."""
+        return curve_terms(self.terms)
+
+    @property
+    def kept_terms(self) -> list[int]:
+        return np.flatnonzero(self.coefficients.kept).tolist()
 
     @cached_property
     def flags(self) -> Flags:
@@ -80,13 +98,13 @@ class Estimate(ABC):
 
     @property
     @abstractmethod
-    def lasso(self) -> Penalised:
-        """The exact group lasso at the ``lam`` and ``phi`` of ``step``."""
+    def lasso(self) -> Penalised | None:
+        """The exact group lasso at the ``lam`` and ``phi`` of ``step``, if the method has one."""
 
     @property
     def search(self) -> Search | None:
         """The held-out loss of the group lasso, at those and other values."""
-        return self.lasso.search
+        return None if self.lasso is None else self.lasso.search
 
     @property
     @abstractmethod
@@ -104,11 +122,6 @@ class Estimate(ABC):
         """The same from fits without the row's subject; NaN if the other rows cannot give it."""
 
     @property
-    def variance(self) -> Floats | None:
-        """Of `held_out` around the subject's own mean, over the errors', if the method knows it."""
-        return None
-
-    @property
     @abstractmethod
     def standardised(self) -> Floats:
         """Residuals in robust standard deviations."""
@@ -121,7 +134,7 @@ class Estimate(ABC):
     @property
     @abstractmethod
     def freedom(self) -> Floats:
-        """Effective degrees of freedom of each linear term."""
+        """Effective degrees of freedom of each term."""
 
     @property
     @abstractmethod
@@ -143,3 +156,10 @@ class Estimate(ABC):
     def used(self) -> Floats:
         """The problem's weights, less those of the rows that were set aside."""
         return np.where(self.weights > 0, self.problem.weights, 0)
+
+    def some_used_rows(self, most: int) -> tuple[Ints, Floats, list[Floats]]:
+        """Up to ``most`` of the `used` rows: their positions, shares of the weight and columns."""
+        used = self.used
+        rows = np.flatnonzero(used)
+        rows = rows[thin(len(rows), most)]
+        return rows, used[rows] / used[rows].sum(), [block[rows] for block in self.problem.columns]

@@ -15,8 +15,7 @@ from fdarobust.design.rulings import read_rulings
 from fdarobust.estimate import Estimate
 from fdarobust.exceptions import ConvergenceWarning
 from fdarobust.families import get_family
-from fdarobust.fit.live import LiveFit
-from fdarobust.fit.run import estimate
+from fdarobust.fit.run import fit_model
 from fdarobust.formula.parsing import caller_namespace, read_formula
 from fdarobust.options import Control, FitOptions
 from fdarobust.results.results import FunctionalLinearResults
@@ -189,18 +188,18 @@ class FunctionalLinearModel:
         )  # fmt: skip
         rulings = read_rulings(self._sample, keep, drop)
         with one_blas_thread():
-            found = estimate(self._layout, self._sample, options, rulings)
-        _warn_if_unconverged(found)
-        return FunctionalLinearResults(LiveFit(self._layout, self._sample, found, rulings), self)
+            fit = fit_model(self._layout, self._sample, options, rulings)
+        _warn_if_unconverged(fit.estimate)
+        return FunctionalLinearResults(fit, self)
 
 
 def _warn_if_unconverged(found: Estimate) -> None:
     causes, remedy = [], "Pass control=Control(max_iter=...) with a higher limit, or a larger lam."
     by_rule = found.options.chosen_by == "rule"
-    if not found.converged and (by_rule or found.lasso.fit.converged):
+    if not found.converged and (by_rule or found.lasso is None or found.lasso.fit.converged):
         causes.append("The fit did not converge: its rows, curves or scales had not settled.")
         remedy = "Read outlier_report(), and settle doubtful rows with keep= or drop=."
-    elif not found.converged:
+    elif not found.converged and found.lasso is not None:
         fit = found.lasso.fit
         causes.append(
             f"The fit did not converge: its gap is {fit.gap:.1e} after {fit.n_iter} passes."

@@ -12,6 +12,9 @@ from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.families import Family, Gaussian
 
+# The source of a block that is not made from one curve variable.
+NO_CURVES = -1
+
 
 @dataclass(frozen=True)
 class Block:
@@ -25,6 +28,11 @@ class Block:
         Zero for a block that is never dropped.
     length, scale : float
         The sizes of its domain and its curves in the user's units.
+    prior : (k,), optional
+        The coefficients' prior variances, up to a factor. Without it, the mixed model chooses how
+        fast they fall with the roughness.
+    source : int
+        The position in `Problem.curves` of the curves that are screened for it, or `NO_CURVES`.
     """
 
     columns: Floats
@@ -32,6 +40,14 @@ class Block:
     penalty_weight: float = 1.0
     length: float = 1.0
     scale: float = 1.0
+    prior: Floats | None = None
+    source: int = NO_CURVES
+
+    @classmethod
+    def exchangeable(cls, columns: Floats) -> Block:
+        """A block that is never dropped, and whose coefficients have one prior variance."""
+        width = columns.shape[1]
+        return cls(columns, np.zeros(width), penalty_weight=0.0, prior=np.ones(width))
 
     @cached_property
     def frequencies(self) -> Floats:
@@ -71,8 +87,10 @@ class Problem:
     ----------
     scalars : (n, q)
         The intercept comes first.
-    source_of : (G,)
-        Each term's position in ``curves``.
+    blocks : list of Block
+        One for each of the model's terms.
+    curves : list of (N, m)
+        The distinct curve variables, as their terms get them.
     rows : (n,)
         Each row's position in the matrices of ``curves``, which are never copied.
     covariates : (n, c)
@@ -88,7 +106,6 @@ class Problem:
     subjects: Ints | None
     scalars: Floats
     blocks: list[Block]
-    source_of: Ints
     curves: list[Floats]
     rows: Ints
     units: Units
@@ -107,6 +124,10 @@ class Problem:
     @property
     def roughness(self) -> list[Floats]:
         return [block.roughness for block in self.blocks]
+
+    @property
+    def source_of(self) -> Ints:
+        return np.array([block.source for block in self.blocks], dtype=int)
 
     @property
     def penalty_weights(self) -> Floats:

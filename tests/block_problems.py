@@ -25,7 +25,7 @@ def block_problem(n, count, family="gaussian", size=6, noise=0.5, seed=0):
     }[family].astype(float)
     units = Units(0.0, 1.0, np.zeros(2), np.ones(2))
     problem = Problem(
-        y, np.ones(n), None, scalars, blocks, np.arange(count), [], np.arange(n), units,
+        y, np.ones(n), None, scalars, blocks, [], np.arange(n), units,
         scalars[:, 1:], np.zeros(n, dtype=bool), family=get_family(family), offset=offset,
     )  # fmt: skip
     return problem, eta

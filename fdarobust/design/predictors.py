@@ -28,6 +28,8 @@ class Predictors:
         The numeric variables behind the scalar terms, untransformed.
     filled : dict
         What was filled in, for the sources in which anything was.
+    arguments : dict of (n, k)
+        The arguments of each of the layout's ``calls``, by its label.
     """
 
     scalars: Floats
@@ -37,6 +39,7 @@ class Predictors:
     offset: Floats
     covariates: dict[str, Floats]
     filled: dict[str, Filling] = field(default_factory=dict)
+    arguments: dict[str, Floats] = field(default_factory=dict)
 
     def of_rows(
         self, rows: Ints, curves: dict[str, Floats], inputs: list[CurveInput]
@@ -49,6 +52,7 @@ class Predictors:
             [None if by is None else by[rows] for by in self.multipliers],
             self.offset[rows],
             {name: values[rows] for name, values in self.covariates.items()},
+            arguments={label: values[rows] for label, values in self.arguments.items()},
         )
 
 

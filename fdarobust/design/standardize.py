@@ -9,13 +9,14 @@ import numpy as np
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Ints
 from fdarobust.design.layout import Layout, Sample
-from fdarobust.problem import Block, Problem, Units
-from fdarobust.terms.linear import LinearTerm, learn_term
+from fdarobust.problem import Problem, Units
+from fdarobust.terms.base import Term
+from fdarobust.terms.linear import learn_term
 
 
 def make_problem(
     layout: Layout, sample: Sample, fine: bool = False, rulings: Ints | None = None
-) -> tuple[Problem, list[LinearTerm], Ints]:
+) -> tuple[Problem, list[Term], Ints]:
     """The problem, its terms, and the place of each of the sample's rows in it.
 
     Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
@@ -31,23 +32,22 @@ def make_problem(
     spread = np.array([robust_sd(column, weights) for column in (predictors.scalars - centre).T])
     spread[0] = 1
     units = Units(response.centre, response.scale, centre, spread)
-    terms, blocks = [], []
+    # Terms that get the very same array share its screen.
+    distinct = {id(values): values for values in predictors.treated}
+    terms: list[Term] = []
+    blocks = []
     for curve, values, multiplier in zip(
         layout.inputs, predictors.treated, predictors.multipliers, strict=True
     ):
         term, columns = learn_term(curve, values, multiplier, weights, fine)
         terms.append(term)
-        blocks.append(
-            Block(columns, term.modes.roughness, curve.penalty_weight, curve.length, term.scale)
-        )
-    distinct = {id(values): values for values in predictors.treated}
+        blocks.append(replace(term.block(columns), source=list(distinct).index(id(values))))
     problem = Problem(
         response.y,
         weights,
         sample.subjects,
         units.reduce(predictors.scalars),
         blocks,
-        np.array([list(distinct).index(id(values)) for values in predictors.treated], dtype=int),
         list(distinct.values()),
         np.arange(len(weights)),
         units,

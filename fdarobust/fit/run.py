@@ -7,17 +7,21 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.design.standardize import make_problem
 from fdarobust.estimate import Estimate, Setup
 from fdarobust.exceptions import OptionError
+from fdarobust.fit.fit import Fit
 from fdarobust.fit.splitters import plan_folds
+from fdarobust.fit.training import Training
 from fdarobust.lasso.method import fit_lasso
 from fdarobust.options import FitOptions
 from fdarobust.robust.default import DefaultEstimate
 from fdarobust.robust.quantile import fit_quantile
 
 
-def estimate(
-    layout: Layout, sample: Sample, options: FitOptions, rulings: Ints | None = None
-) -> Estimate:
+def fit_model(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints) -> Fit:
     """``rulings`` is 1 for each row that the user keeps, and -1 for each that the user drops."""
+    return Fit.of(Training(layout, sample, _estimate(layout, sample, options, rulings), rulings))
+
+
+def _estimate(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints) -> Estimate:
     is_default = options.method == "robust" and options.quantile is None
     _refuse_pairings(layout, options, is_default)
     problem, terms, place = make_problem(layout, sample, is_default, rulings)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fdarobust._numerics import thin
 from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
@@ -20,7 +19,6 @@ from fdarobust.mixed.regression import compress
 from fdarobust.regions.refit import with_regions
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import priors_around
-from fdarobust.terms.kernel import KernelTerm, matern, squared_distances
 from fdarobust.terms.linear import LinearTerm
 
 DRAWS, POINTS_DRAWN = 4000, 500
@@ -41,7 +39,7 @@ class Uncertainty:
     """A term's coefficients err by ``roots[j] @ z`` in the leading ones, and by more in all.
 
     The rest is ``shifts[j] @ z + tails[j] * z``, each with its own standard normal ``z``.
-    A dropped term has no root.
+    A term has no root if it was dropped, or is a function of other terms.
     """
 
     roots: list[Floats | None]
@@ -93,12 +91,13 @@ def measure_uncertainty(
     """
     mixed, working = fit.mixed, fit.mixed.working
     priors = [member.prior for member in mixed.members]
-    if fit.variance is None:
+    if not fit.is_mixed_model:
         priors = priors_around(working, mixed.prior)
     located = with_regions(fit.terms)
-    if mixed.prior.terms and not (cautious or fit.bent or located.keys() & mixed.prior.terms):
+    is_nonlinear = fit.linear_fit is not None
+    if mixed.prior.terms and not (cautious or is_nonlinear or located.keys() & mixed.prior.terms):
         priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
-    if fit.variance is not None and not located:
+    if fit.is_mixed_model and not located:
         # The estimate may have bent to make faulty curves harmless; the band must not follow it.
         unusual = fit.flags.unusual(mixed.prior.terms) & ~fit.problem.protected
         unusual &= fit.flags.strangeness(mixed.prior.terms) > BULK
@@ -106,12 +105,14 @@ def measure_uncertainty(
     components = weigh_priors(working, priors, CAUTIOUS_PARSIMONY if cautious else PARSIMONY)
     variance = _error_variance(fit, sampling)
 
-    gradients = {} if fit.bent is None else _mean_gradients(fit, fit.bent.kernel)
+    gradients = _mean_gradient_maps(fit)
     roots: list[Floats | None] = [None] * len(reported)
     tails: list[Floats] = [np.zeros(len(coef)) for coef in reported]
     shifts: list[Floats] = [np.zeros((len(coef), 0)) for coef in reported]
-    for j in np.flatnonzero(fit.coefficients.kept).tolist():
-        through = {len(reported): gradients[j]} if j in gradients else {}
+    for j in fit.kept_terms:
+        if fit.terms[j].parents:
+            continue
+        through = gradients.get(j, {})
         errors = [each.errors(j, reported[j], through, variance) for each in components]
         broad = working.problem.columns[j][:, : BROAD_MODES * (j not in located)]
         white = components[0].posterior.regression.contrasts(broad) / np.sqrt(variance)
@@ -153,19 +154,11 @@ def _unseen(white: Floats, coef: Floats) -> Floats:
     return (axes * each / (1 + VISIBILITY * each * np.abs(strength)) ** 2) @ axes.T
 
 
-def _mean_gradients(fit: Estimate, kernel: KernelTerm) -> dict[int, Floats]:
-    """Matrices from the kernel's coefficients to the mean of `KernelTerm.gradients`."""
-    rows = np.flatnonzero(fit.used)
-    rows = rows[thin(len(rows), ROWS_FOR_GRADIENT)]
-    share, columns = fit.used[rows] / fit.used[rows].sum(), [x[rows] for x in fit.problem.columns]
-    features = kernel.features(columns)
-    pulls = 2 * share[:, None] * matern(squared_distances(features, kernel.landmarks))[1]
-    edges = np.cumsum([2 * len(part.origin) for part in kernel.parts])[:-1]
-    found: dict[int, Floats] = {}
-    for part, axes in zip(kernel.parts, np.vsplit(kernel.axes, edges), strict=True):
-        total = np.zeros((len(part.origin), len(kernel.landmarks)))
-        for axis, feature, marks in zip(axes.T, features.T, kernel.landmarks.T, strict=True):
-            slopes = part.pull_back(columns[part.position], np.tile(axis, (len(rows), 1)))
-            total += slopes.T @ (pulls * (feature[:, None] - marks))
-        found[part.position] = total @ kernel.root
-    return found
+def _mean_gradient_maps(fit: Estimate) -> dict[int, dict[int, Floats]]:
+    """For each curve, the matrices from other terms' coefficients to its mean gradient."""
+    share, columns = fit.some_used_rows(ROWS_FOR_GRADIENT)[1:]
+    maps: dict[int, dict[int, Floats]] = {}
+    for position, term in enumerate(fit.terms):
+        for parent, matrix in term.mean_gradient_maps(columns, share).items():
+            maps.setdefault(parent, {})[position] = matrix
+    return maps

@@ -10,6 +10,7 @@ from fdarobust._numerics import quantile, thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
 from fdarobust.mixed.posterior import Covariance
+from fdarobust.terms.base import is_derived
 
 MOST_SCORES = 2000
 # A score that was set aside is in the errors' own tail if kept ones reach this share of it.
@@ -37,8 +38,6 @@ class Calibration:
         From `Family.held_out_dispersion`.
     inflation : float
         The responses' variance over their family's. The variances here are relative to it.
-    widens_for_gaps : bool
-        False for a file of version 1, whose model of the curves has no calibrated errors.
     """
 
     scores: Floats
@@ -50,7 +49,6 @@ class Calibration:
     usual_variance: float
     dispersion: float
     inflation: float
-    widens_for_gaps: bool = True
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """From a prediction to the ends of its interval; infinite if the scores are too few."""
@@ -75,7 +73,7 @@ class Calibration:
 def calibrate(fit: Estimate, signed: bool) -> Calibration:
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
     covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
-    if fit.variance is not None or not problem.family.has_additive_errors:
+    if fit.is_mixed_model or not problem.family.has_additive_errors:
         mixed = fit.mixed
         covariance, between = mixed.posterior.covariance(), mixed.working.ratio
         sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
@@ -103,7 +101,7 @@ def _ranked_scores(
     scores = (fit.problem.y - fit.held_out) / np.sqrt(1 + variance)
     counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
     scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
-    if fit.variance is not None:
+    if fit.is_mixed_model:
         scores = scores * _optimism(fit, max(len(scores), 1))
     order, size = np.argsort(scores), tested.sum()
     ranks = np.cumsum(counts[order]) / counts.sum() * size / (size + 1)
@@ -118,8 +116,9 @@ def _optimism(fit: Estimate, count: int) -> float:
     fit most.
     """
     shared = 0 if fit.choice is None else max(len(fit.choice.shared) - 1, 0)
-    linear = 1 + 2 * (len(fit.mixed.prior.terms) - shared) + fit.freedom.sum() / 2
-    kernel = fit.mixed.freedom[len(fit.terms) :].sum()
+    derived = is_derived(fit.terms)
+    linear = 1 + 2 * (len(fit.mixed.prior.terms) - shared) + fit.freedom[~derived].sum() / 2
+    kernel = fit.freedom[derived].sum()
     return float(np.sqrt(1 + 2 * min(linear / count, 0.2) + 2 * min(kernel / count, 0.5)))
 
 
@@ -135,6 +134,6 @@ def _in_tail(fit: Estimate, sizes: Floats, tested: Bools) -> Floats:
         for rows in (tested, aside)
     )
     shares = aside * np.minimum(kept / np.maximum(others, 1), 1)
-    odd = fit.flags.strangeness(np.flatnonzero(fit.coefficients.kept).tolist()) > 0
+    odd = fit.flags.strangeness(fit.kept_terms) > 0
     shares[odd] *= min(1, MOST_TAIL * weights.sum() / (shares[odd] @ weights[odd] or 1))
     return shares

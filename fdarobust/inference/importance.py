@@ -16,25 +16,26 @@ import numpy as np
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
+from fdarobust.terms.base import total_gradients
 
 MOST_ROWS = 1000
 
 
 def measure_importance(fit: Estimate, curves: Mapping[str, Floats]) -> list[Floats]:
-    """For each term, on its grid, with a mean of 1 over the domain; zeros if it was dropped."""
+    """For each curve, on its grid, with a mean of 1 over the domain; zeros if it was dropped."""
     problem, rows = fit.problem, np.flatnonzero(fit.sound)
     rows = rows[thin(len(rows), MOST_ROWS)]
     share, own = problem.weights[rows] / problem.weights[rows].sum(), problem.rows[rows]
-    root, bends = np.sqrt(share)[:, None], {}
-    if fit.bent is not None:
-        columns = [each[rows] for each in problem.columns]
-        bends = fit.bent.kernel.gradients(columns, fit.bent.found.fit.coefficients.blocks[-1])
-    found: list[Floats] = [np.zeros(len(term.curve.grid)) for term in fit.terms]
-    for j in np.flatnonzero(fit.coefficients.kept).tolist():
-        term, slopes = fit.terms[j], fit.coefficients.blocks[j][None]
-        if j in bends:
-            slopes = slopes + np.pad(bends[j], [(0, 0), (0, slopes.size - bends[j].shape[1])])
-            slopes = slopes * root
+    root = np.sqrt(share)[:, None]
+    columns = [block[rows] for block in problem.columns]
+    gradients = total_gradients(fit.terms, columns, fit.coefficients.blocks)
+    found: list[Floats] = [np.zeros(len(term.curve.grid)) for term in fit.curves]
+    for j, term in enumerate(fit.curves):
+        slopes = fit.coefficients.blocks[j][None]
+        if not slopes.any():
+            continue
+        if j in gradients:
+            slopes = (slopes + gradients[j]) * root
         parts = term.columns(problem.curves[problem.source_of[j]][own], None) @ slopes.T
         # A band is to show where it lies, not on the flanks to which a derivative moves it.
         curve = replace(term.curve, options=replace(term.curve.options, smooth=None, deriv=0))

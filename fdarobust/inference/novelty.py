@@ -9,6 +9,7 @@ import numpy as np
 from fdarobust._numerics import median, quantile, robust_sd, thin
 from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
+from fdarobust.problem import NO_CURVES
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen
 
@@ -26,35 +27,32 @@ class Fence:
     """How badly the sound rows' curves can make up a new one, and how badly is too much.
 
     A group of unusual curves makes up its own kind, so its new members pass. The distance is the
-    length of ``(screen.whitened(curve) - centre) @ root``, and at least ``least``. A file of
-    version 1 has no ``root``; its distance is the screen's own. No sound training row has an
-    outlyingness over ``far``.
+    length of ``(screen.whitened(curve) - centre) @ root``, and at least ``least``. No sound
+    training row has an outlyingness over ``far``.
     """
 
     screen: Screen
     limit: float
     far: float
     centre: Floats
-    root: Floats | None
+    root: Floats
     least: float
 
     def outlyingness(self, curves: Floats) -> Floats:
         """On the scale where the limit is `FLAG_ABOVE`."""
-        if self.root is None:
-            return FLAG_ABOVE / self.limit * self.screen.outlyingness(curves)
         parts = np.array_split(curves, 1 + curves.size // 2**18)
         distances = [self.distances(_whitened(self.screen, part)) for part in parts]
         return FLAG_ABOVE / self.limit * np.concatenate(distances)
 
     def distances(self, white: Floats) -> Floats:
-        assert self.root is not None
         scores = (white - self.centre) @ self.root
         return np.sqrt(self.least**2 + np.vecdot(scores, scores))
 
 
 def build_fences(fit: Estimate) -> dict[str, Fence]:
     """By a term's name, one fence for each set of curves in use."""
-    flags, problem, kept = fit.flags, fit.problem, np.flatnonzero(fit.coefficients.kept)
+    flags, problem = fit.flags, fit.problem
+    kept = [j for j in fit.kept_terms if problem.blocks[j].source != NO_CURVES]
     predicted = (fit.weights > 0) & (np.abs(fit.standardised) < BULK)
     rows = np.flatnonzero(fit.sound | predicted | problem.protected)
     rows = rows[thin(len(rows), MOST_ROWS)]
@@ -68,7 +66,7 @@ def build_fences(fit: Estimate) -> dict[str, Fence]:
         lone &= (flags.outlyingness[rows, k] > FLAG_ABOVE) & ~problem.protected[rows]
         fence = _learn(screen, white[~lone])[0] if lone.any() else fence
         worst = FLAG_ABOVE * fence.distances(white).max() / fence.limit
-        fences[fit.terms[kept[first]].curve.name] = replace(fence, far=max(FAR, 1.01 * worst))
+        fences[fit.terms[kept[first]].label] = replace(fence, far=max(FAR, 1.01 * worst))
     return fences
 
 

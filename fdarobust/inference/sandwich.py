@@ -130,7 +130,7 @@ class Sampling:
 
 def _slopes(fit: Estimate, rows: Ints) -> Floats:
     weights, resid, counts = fit.weights[rows], fit.standardised[rows], fit.problem.weights[rows]
-    if fit.variance is not None:
+    if fit.is_mixed_model:
         # The weights fall as the residual grows, which is read off the rows with ordinary curves.
         plain = (counts > 0) & (fit.flags.strangeness(fit.mixed.prior.terms)[rows] == 0)
         if not plain.any() or (weights[plain] == 1).all():

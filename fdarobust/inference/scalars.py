@@ -31,7 +31,7 @@ def _merely_noisy(fit: Estimate) -> Bools:
     The errors are those of the fit that counts them in full, plus its distance from this one.
     """
     problem, mixed = fit.problem, fit.mixed
-    if fit.variance is None or problem.family.has_classes or (fit.weights == 1).all():
+    if not fit.is_mixed_model or problem.family.has_classes or (fit.weights == 1).all():
         return np.zeros(1, dtype=bool)
     plain = problem.weights * (fit.flags.strangeness(mixed.prior.terms) == 0)
     if not plain.any():
@@ -61,8 +61,7 @@ def measure_scalars(
     of_scalars, of_blocks = of_scalars / size, [each / size for each in of_blocks]
     of_columns = np.zeros((len(size), len(prior.stacked)))
     for j, part in zip(prior.terms, prior.groups.slices, strict=True):
-        if j < len(of_blocks):
-            of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
+        of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
     direct = of_scalars @ regression.scalar_root
     through = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
     seen = through @ posterior.axes

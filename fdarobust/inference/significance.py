@@ -24,6 +24,8 @@ from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Block
 from fdarobust.robust.flags import blanked
+from fdarobust.terms.base import is_derived, nonlinear_parents
+from fdarobust.terms.linear import LinearTerm, plain_curves
 
 # Each alternative is a shape with so many degrees of freedom, and has this share of the level.
 ALTERNATIVES: dict[Shape, dict[float, float]] = {
@@ -45,36 +47,40 @@ PULL = (0, 2, 2.5, 4.5), (0, 2, 2, 0)
 
 @dataclass(frozen=True)
 class CurveTests:
-    """Each curve's p-value, and the number of rows behind it."""
+    """Each term's p-value, and the number of rows behind it. NaN marks a term without a test."""
 
     pvalues: Floats
     counts: Ints
 
 
 def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
-    kept, count = fit.coefficients.kept, len(fit.terms)
+    """Test each term, except those that are functions of others and are tested through them."""
+    kept, derived = fit.coefficients.kept, is_derived(fit.terms)
     unusual = (fit.flags.terms & ~fit.problem.protected[:, None])[sampling.rows]
     # A dropped curve's faults were never judged, and a kept one's may be what got it kept.
     whole = replace(fit.problem, blocks=fit.whole_blocks).take(sampling.rows)
-    linear = blanked(whole, unusual & ~kept).blocks
-    learnt = fit.mixed.working.problem.blocks[count:]
-    curved = [j for j in range(count) if fit.terms[j].curve.multiplier is None]
-    bends = {j: _bend(fit, j, linear[j]) for j in curved if fit.options.nonlinear}
-    inside = [] if fit.bent is None else fit.bent.kernel.positions
-    blocks = [*linear, *learnt, *(bends[j] for j in inside)]
+    blocks = blanked(whole, unusual & ~kept).blocks
+    curves = plain_curves(fit.curves) if fit.options.nonlinear else []
+    bends = {j: _bend(j, fit.curves[j], blocks[j]) for j in curves}
+    # While one of a kernel's curves is tested, fixed kernels of the others stand in for it.
+    stand_ins = {j: len(blocks) + k for k, j in enumerate(nonlinear_parents(fit.terms))}
+    blocks = [*blocks, *(bends[j] for j in stand_ins)]
     working = replace(fit.mixed.working, problem=replace(fit.mixed.working.problem, blocks=blocks))
 
-    selected, dropped = np.flatnonzero(kept).tolist(), np.flatnonzero(~kept).tolist()
-    common = _null_prior(working, selected, [*range(count, count + len(learnt)), *dropped])
-    pvalues, counts = np.ones(count), np.zeros(count, dtype=int)
-    with progress_bar("Testing", count, fit.options.control.progress) as bar:
-        for j in range(count):
+    selected, dropped = np.flatnonzero(kept & ~derived).tolist(), np.flatnonzero(~kept).tolist()
+    kernels = np.flatnonzero(derived).tolist()
+    common = _null_prior(working, selected, [*kernels, *dropped])
+    pvalues, counts = np.full(len(kept), np.nan), np.zeros(len(kept), dtype=int)
+    tested = np.flatnonzero(~derived).tolist()
+    with progress_bar("Testing", len(tested), fit.options.control.progress) as bar:
+        for j in tested:
             null, prior = working, common.without([j])
             if (working.counts * unusual[:, j]).any():
                 null = replace(working, weights=working.weights * ~unusual[:, j])
-            if j in inside or (kept[j] and len(selected) <= MOST_RETUNED):
-                further = [count + 1 + k for k, other in enumerate(inside) if other != j]
-                further = further if j in inside else list(range(count, count + len(learnt)))
+            if j in stand_ins or (kept[j] and len(selected) <= MOST_RETUNED):
+                further = kernels
+                if j in stand_ins:
+                    further = [position for other, position in stand_ins.items() if other != j]
                 others = [k for k in selected if k != j]
                 if not null.problem.family.has_additive_errors:
                     null = average.fit(null, [reml.shared_prior(null, others)[0]], 0.1).working
@@ -84,7 +90,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
             resid = _residuals(fit, posterior, sampling)
             # Weights from a fit with the curve favour it, by as much as they follow the residuals.
             favour = 1.0
-            if kept[j] and fit.variance is not None:
+            if kept[j] and fit.is_mixed_model:
                 favour = 1 / min(sampling.mean_slope(working.precision), 1)
             alternatives = _alternatives(blocks[j], bends.get(j))
             pvalues[j] = _test(posterior, resid, sampling, alternatives, favour)
@@ -93,9 +99,9 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     return CurveTests(pvalues, counts)
 
 
-def _bend(fit: Estimate, j: int, block: Block) -> Block:
+def _bend(j: int, term: LinearTerm, block: Block) -> Block:
     """What a smooth function of the curve has beyond a linear one."""
-    (features, plain), (_, varied) = (fixed_kernel(j, fit.terms[j], block, k) for k in (1, 6))
+    (features, plain), (_, varied) = (fixed_kernel(j, term, block, k) for k in (1, 6))
     columns, lines = np.hstack([plain, varied]), features @ leading_axes(features)
     lines = np.linalg.qr(np.column_stack([np.ones(len(lines)), lines]))[0]
     return Block(columns - lines @ (lines.T @ columns), np.zeros(columns.shape[1]))
@@ -112,7 +118,7 @@ def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Float
     regression = posterior.regression
     resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]
     counts = sampling.copies * (regression.precision > 0)
-    if fit.variance is None or not fit.problem.family.has_additive_errors or not counts.any():
+    if not fit.is_mixed_model or not fit.problem.family.has_additive_errors or not counts.any():
         return resid
     single = resid / np.sqrt(sampling.copies)
     centre = median(single, counts)

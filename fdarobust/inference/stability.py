@@ -40,19 +40,21 @@ def resample_selection(
     A half takes the first ``size`` curves on its path, and under the default method prunes them.
     The screen, the row weights and ``phi`` are those of the whole fit.
     """
-    if estimate.bent is not None:
+    if estimate.linear_fit is not None:
         raise NotAvailableError(
             "stability_selection() repeats a linear choice of curves, which does not go with a "
             "fit that nonlinear=True has bent. See curve_tests(), or fit without nonlinear=True."
         )
     selection = estimate.lasso
+    if selection is None:
+        raise NotAvailableError("stability_selection() needs a group lasso, and this fit has none.")
     used = (estimate.weights > 0) & (selection.lasso.problem.weights > 0)
     problem = replace(selection.lasso.problem, curves=[]).take(used)
     lasso = GroupLasso(
         problem, selection.lasso.loss, selection.lasso.options, selection.lasso.adaptive
     )
     refit = None
-    if estimate.variance is not None:
+    if estimate.is_mixed_model:
         whole = replace(estimate.problem, blocks=estimate.whole_blocks, curves=[])
         refit = replace(estimate.mixed.working, problem=whole, weights=1.0 * used)
         refit = refit.on(np.flatnonzero(used))
@@ -66,14 +68,15 @@ def resample_selection(
     )
     halves = np.stack([sides, ~sides], axis=1).reshape(-1, n_clusters)[:count]
 
-    located = with_regions(estimate.whole_terms)
+    located = with_regions(estimate.setup.terms)
     tasks = [
         (lasso, selection.fit.phi, halves[start : start + HALVES_PER_TASK], size, refit, located)
         for start in range(0, count, HALVES_PER_TASK)
     ]
     show = lasso.options.control.progress
     chosen, supports = zip(*parallel_map(_choose, tasks, n_jobs, "Subsamples", show), strict=True)
-    return np.vstack(chosen), {j: np.vstack([each[j] for each in supports]) for j in located}
+    of_curves = np.vstack(chosen)[:, : len(estimate.curves)]
+    return of_curves, {j: np.vstack([each[j] for each in supports]) for j in located}
 
 
 @one_blas_thread()

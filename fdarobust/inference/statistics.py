@@ -43,8 +43,7 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
     family = problem.family
     misfit = problem.weights @ family.deviance(problem.y, linear)
     null = problem.weights @ family.deviance(problem.y, _intercept_only(problem))
-    freedom = fit.freedom if fit.bent is None else fit.mixed.freedom
-    size, count = float(freedom.sum()) + problem.scalars.shape[1], float(copies.sum())
+    size, count = float(fit.freedom.sum()) + problem.scalars.shape[1], float(copies.sum())
     ratio = None if fit.subject_effects is None else fit.mixed.working.ratio
     effects = np.zeros(1) if fit.subject_effects is None else fit.subject_effects
     near = linear if ratio is None else linear + effects[fit.problem.clusters[rows]]

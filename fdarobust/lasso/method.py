@@ -20,6 +20,8 @@ from fdarobust.mixed.working import Working
 class LassoEstimate(Estimate):
     """Coefficients from ``final``, on some ``rows``; ``lam`` and ``phi`` from ``first``."""
 
+    is_mixed_model = False
+
     def __init__(self, setup: Setup, first: Penalised, final: Penalised, rows: Bools) -> None:
         super().__init__(setup)
         self.problem = replace(setup.problem, family=final.family)

@@ -26,6 +26,10 @@ class Path:
     effects: Floats
     entry: Floats
 
+    def of_leading(self, count: int) -> Path:
+        """The path of the first ``count`` blocks alone."""
+        return Path(self.lam, self.effects[:, :count], self.entry[:count])
+
 
 def trace_path(penalised: Penalised) -> Path:
     """From the largest useful ``lam`` to a decade under the fitted one, at the fitted ``phi``."""

@@ -31,10 +31,13 @@ class Shape:
         """Of the block's leading coefficients, such that a typical row's effect has variance 1."""
         if (known := block.shapes.get(self)) is not None:
             return known
-        size = max(FEWEST_MODES, block.frequencies.searchsorted(REACH * self.cutoff))
-        squares = block.frequencies[:size] ** 2
-        shape = (1 + squares) ** self.slope / (1 + squares / self.cutoff**2) ** (2 + self.slope)
-        shape /= max(shape @ block.energy[:size], 1e-12 * shape.max())
+        if block.prior is None:
+            size = max(FEWEST_MODES, block.frequencies.searchsorted(REACH * self.cutoff))
+            squares = block.frequencies[:size] ** 2
+            shape = (1 + squares) ** self.slope / (1 + squares / self.cutoff**2) ** (2 + self.slope)
+        else:
+            shape = block.prior
+        shape = shape / max(shape @ block.energy[: len(shape)], 1e-12 * shape.max())
         return block.shapes.setdefault(self, shape)
 
 

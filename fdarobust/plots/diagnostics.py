@@ -13,7 +13,7 @@ from scipy import special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats
-from fdarobust.fit.live import LiveFit
+from fdarobust.fit.fit import Fit
 from fdarobust.plots.drawing import (
     BLUE,
     GREEN,
@@ -50,10 +50,10 @@ MOST_LABELS = 5
 MOST_VERTICES = 600
 
 
-def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
+def plot_outliers(fit: Fit, report: pd.DataFrame) -> Figure:
     """Curve panels go first to the predictors in the model, then to those with most flags."""
-    flags, kept = fit.estimate.flags, fit.estimate.coefficients.kept
-    order = np.lexsort((-flags.terms.sum(axis=0), ~kept))
+    flags, kept = fit.estimate.flags, fit.kept_curves
+    order = np.lexsort((-flags.terms.sum(axis=0)[: len(kept)], ~kept))
     firsts = np.sort(np.unique(flags.source_of[order], return_index=True)[1])
     shown = order[firsts][:MOST_PANELS]
     figure, (*axes, last) = panels(len(shown) + 1)
@@ -73,7 +73,7 @@ def plot_outliers(fit: LiveFit, report: pd.DataFrame) -> Figure:
     return figure
 
 
-def _draw_curves(axes: Axes, fit: LiveFit, j: int, bad: Bools) -> None:
+def _draw_curves(axes: Axes, fit: Fit, j: int, bad: Bools) -> None:
     """As the term gets them, and the screen judged them."""
     curve, flags, values = (
         fit.layout.inputs[j],
@@ -150,7 +150,7 @@ def within_view(values: Floats, ordinary: Floats) -> Floats:
     return values.clip(ordinary.min() - margin, ordinary.max() + margin)
 
 
-def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figure:
+def plot_diagnostics(fit: Fit, report: pd.DataFrame, fitted: Floats) -> Figure:
     figure, (left, right) = panels(2)
     resid, kind, used = (
         report["std_resid"].to_numpy(),
@@ -180,7 +180,7 @@ def plot_diagnostics(fit: LiveFit, report: pd.DataFrame, fitted: Floats) -> Figu
     return figure
 
 
-def _quantile_resid(fit: LiveFit, mean: Floats) -> Floats:
+def _quantile_resid(fit: Fit, mean: Floats) -> Floats:
     """The normal quantile of a random point in each response's step of its distribution."""
     family, y = fit.outcome.family, fit.sample.y
     if fit.subjects is not None and fit.sample.subjects is not None:

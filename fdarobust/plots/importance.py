@@ -5,12 +5,12 @@ from __future__ import annotations
 from matplotlib.figure import Figure
 
 from fdarobust._typing import Floats
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.plots.drawing import BLUE, label_grid, legend, panels, plain
 from fdarobust.terms.holes import leave_blank
 
 
-def plot_importance(fit: AnyFit, importance: dict[int, Floats]) -> Figure:
+def plot_importance(fit: Fit, importance: dict[int, Floats]) -> Figure:
     """``importance`` is by the position of each term to show."""
     figure, axes = panels(len(importance))
     for panel, (j, values) in zip(axes, importance.items(), strict=True):

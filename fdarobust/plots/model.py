@@ -9,15 +9,17 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
+from fdarobust.lasso.path import Path
 from fdarobust.plots.drawing import BLUE, COLOURS, GREY, ORANGE, label_grid, legend, panels, plain
+from fdarobust.terms.base import nonlinear_parents
 from fdarobust.terms.holes import leave_blank
 
 MOST_NAMED = 12
 
 
 def plot_coefficients(
-    fit: AnyFit,
+    fit: Fit,
     bands: dict[str, pd.DataFrame | None],
     regions: dict[str, pd.DataFrame],
     band_label: str,
@@ -25,8 +27,7 @@ def plot_coefficients(
     """A panel per entry of ``bands``; None stands for a dropped curve."""
     figure, axes = panels(len(bands))
     terms = {term.name: term for term in fit.layout.inputs}
-    kernel = [] if fit.nonlinear is None else fit.nonlinear.kernel.positions
-    bent = {fit.layout.inputs[j].name for j in kernel}
+    bent = {fit.terms[j].label for j in nonlinear_parents(fit.terms)}
     for panel, (name, band) in zip(axes, bands.items(), strict=True):
         source = fit.layout.sources[terms[name].source]
         holes = terms[name].holes
@@ -58,9 +59,9 @@ def plot_coefficients(
     return figure
 
 
-def plot_path(fit: AnyFit) -> Figure:
+def plot_path(fit: Fit, path: Path) -> Figure:
     figure, (axes,) = panels(1, size=(5.4, 3.3))
-    path, outcome = fit.path, fit.outcome
+    outcome = fit.outcome
     penalised = np.flatnonzero(outcome.penalty_weights)
     kept = [j for j in penalised if outcome.coefficients.kept[j]]
     named = sorted(kept, key=lambda j: -fit.assessment.effects[j])[:MOST_NAMED]
@@ -83,7 +84,7 @@ def plot_path(fit: AnyFit) -> Figure:
     return figure
 
 
-def plot_search(fit: AnyFit, table: pd.DataFrame) -> Figure:
+def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, size=(5.4, 3.3))
     outcome, handles = fit.outcome, dict[str, Any]()
     table = table[np.isfinite(table["score"]) | table["chosen"]]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from fdarobust.fit.live import AnyFit
-from fdarobust.fit.parts import Sensitivity
+from fdarobust.fit.fit import Fit
+from fdarobust.inference.sensitivity import Sensitivity
 from fdarobust.plots.drawing import BLUE, GREY, label_grid, legend, panels, plain
 from fdarobust.terms.holes import leave_blank
 
 
-def plot_sensitivity(fit: AnyFit, sensitivity: Sensitivity) -> Figure:
+def plot_sensitivity(fit: Fit, sensitivity: Sensitivity) -> Figure:
     pairs = zip(fit.layout.inputs, sensitivity.quantiles, strict=True)
     shown = [(curve, quantiles) for curve, quantiles in pairs if quantiles is not None]
     figure, axes = panels(len(shown))

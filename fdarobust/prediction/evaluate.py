@@ -9,12 +9,13 @@ import numpy as np
 
 from fdarobust._typing import Floats
 from fdarobust.design.layout import Predictors
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
+from fdarobust.terms.base import TermData
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    fit: AnyFit
+    fit: Fit
     predictors: Predictors
 
     @cached_property
@@ -23,22 +24,25 @@ class Evaluation:
 
     @cached_property
     def columns(self) -> list[Floats]:
-        """Of each linear term; a dropped one's are empty."""
-        fit, given = self.fit, self.predictors
-        each = zip(
-            fit.outcome.coefficients.kept, fit.terms, given.treated, given.multipliers, strict=True
+        """The columns of each term. A dropped term has none."""
+        given, names = self.predictors, [curve.name for curve in self.fit.layout.inputs]
+        data = TermData(
+            curves=dict(zip(names, given.treated, strict=True)),
+            multipliers=dict(zip(names, given.multipliers, strict=True)),
+            arguments=given.arguments,
         )
-        return [
-            term.columns(values, multiplier) if kept else values[:, :0]
-            for kept, term, values, multiplier in each
-        ]
+        columns: list[Floats] = []
+        for term, kept in zip(self.fit.terms, self.fit.outcome.coefficients.kept, strict=True):
+            columns.append(term.block_columns(data, columns) if kept else given.scalars[:, :0])
+        return columns
 
     @cached_property
-    def _bend(self) -> tuple[Floats, Floats]:
-        """The kernel's columns, and how far each row lies beyond its training curves."""
-        assert self.fit.nonlinear is not None
-        kernel = self.fit.nonlinear.kernel
-        return kernel.columns(self.columns), kernel.remoteness(self.columns)
+    def _remoteness(self) -> Floats:
+        """How far each row lies beyond where the nonlinear terms were learnt; 0 inside."""
+        remoteness: Floats = np.zeros(len(self.scalars))
+        for term in self.fit.terms:
+            remoteness = np.maximum(remoteness, term.remoteness(self.columns))
+        return remoteness
 
     @cached_property
     def linear(self) -> Floats:
@@ -46,10 +50,10 @@ class Evaluation:
         outcome, nonlinear = self.fit.outcome, self.fit.nonlinear
         reduced = outcome.coefficients.predict(self.scalars, self.columns)
         if nonlinear is not None:
-            columns, remoteness = self._bend
+            # Far from the training curves, the fit fades into the linear one.
             fallback = nonlinear.fallback.predict(self.scalars, self.columns)
-            bend = reduced + columns @ nonlinear.coef - fallback
-            reduced = fallback + np.exp(-(np.minimum(remoteness, 30) ** 2)) * bend
+            fading = np.exp(-(np.minimum(self._remoteness, 30) ** 2))
+            reduced = fallback + fading * (reduced - fallback)
         return outcome.units.y_centre + outcome.units.y_scale * reduced + self.predictors.offset
 
     @property
@@ -58,10 +62,8 @@ class Evaluation:
 
     @cached_property
     def variance(self) -> Floats:
-        """Of `linear`, over the variance of a unit error."""
-        calibration, nonlinear = self.fit.calibration, self.fit.nonlinear
-        if nonlinear is None:
-            return calibration.variance(self.scalars, self.columns)
-        columns, remoteness = self._bend
-        variance = calibration.variance(self.scalars, [*self.columns, columns])
-        return variance + nonlinear.fallback_variance * remoteness**2
+        """The variance of `linear`, over that of a unit error."""
+        variance = self.fit.calibration.variance(self.scalars, self.columns)
+        if self.fit.nonlinear is None:
+            return variance
+        return variance + self.fit.nonlinear.fallback_variance * self._remoteness**2

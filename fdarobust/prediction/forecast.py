@@ -15,7 +15,7 @@ from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.families import Family
 from fdarobust.families.base import Predictive
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.inference.novelty import FAR
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.robust.screen import FLAG_ABOVE
@@ -28,7 +28,7 @@ MOST_VARIANCE = 4.0
 class Forecast:
     """``subjects`` has each row's label, if known subjects are to get their own effects."""
 
-    fit: AnyFit
+    fit: Fit
     predictors: Predictors
     subjects: pd.Index | None = None
 
@@ -66,7 +66,7 @@ class Forecast:
     def _gap_variance(self) -> Floats:
         """What the filling of gaps adds to the variance of `linear`, in its own units."""
         fit = self.fit
-        if not (self.predictors.filled.keys() & self._sources and fit.calibration.widens_for_gaps):
+        if not self.predictors.filled.keys() & self._sources:
             return np.zeros(len(self.linear))
         return filling_variance(
             fit.layout, self.predictors, fit.curve_model, lambda rows: Evaluation(fit, rows).linear
@@ -75,7 +75,7 @@ class Forecast:
     @cached_property
     def _sources(self) -> list[str]:
         """The curve variables on which the prediction depends."""
-        pairs = zip(self.fit.layout.inputs, self.fit.outcome.coefficients.kept, strict=True)
+        pairs = zip(self.fit.layout.inputs, self.fit.kept_curves, strict=True)
         return list(dict.fromkeys(curve.source for curve, kept in pairs if kept))
 
     @property

@@ -15,8 +15,8 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.design.rulings import FEWEST_ROWS
 from fdarobust.design.split import split
 from fdarobust.exceptions import OptionError
-from fdarobust.fit.live import LiveFit
-from fdarobust.fit.run import estimate
+from fdarobust.fit.fit import Fit
+from fdarobust.fit.run import fit_model
 from fdarobust.fit.splitters import given_folds
 from fdarobust.options import FitOptions
 from fdarobust.prediction.forecast import Forecast
@@ -35,7 +35,7 @@ def sampling_units(sample: Sample) -> Ints:
     return pd.factorize(np.array(keys))[0]
 
 
-def make_splits(fit: LiveFit, cv: Any, seed: int) -> list[Split]:
+def make_splits(fit: Fit, cv: Any, seed: int) -> list[Split]:
     """Positions in the sample of each fold's training and test rows."""
     sample, cv = fit.sample, FitOptions(cv=cv, seed=seed).cv
     if not isinstance(cv, Integral):
@@ -60,7 +60,7 @@ def make_splits(fit: LiveFit, cv: Any, seed: int) -> list[Split]:
 
 
 def predict_held_out(
-    fit: LiveFit, splits: list[Split], alpha: float, n_jobs: int | None
+    fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None
 ) -> pd.DataFrame:
     """A forecast's table on the positions of the test rows, less those in ``drop=``."""
     options, sample, tasks = fit.estimate.options, fit.sample, []
@@ -79,7 +79,7 @@ def predict_held_out(
     return pd.concat(parallel_map(_fold, tasks, n_jobs, "Validating", options.control.progress))
 
 
-def _inner_folds(fit: LiveFit, train: Ints) -> Any:
+def _inner_folds(fit: Fit, train: Ints) -> Any:
     """The fit's own ``cv``, for these of its rows."""
     if isinstance(cv := fit.estimate.options.cv, Integral):
         return cv
@@ -99,5 +99,5 @@ def _fold(
 ) -> pd.DataFrame:
     with one_blas_thread():
         layout, part, held_out = split(layout, sample, train, test)
-        fit = LiveFit(layout, part, estimate(layout, part, options, rulings[train]), rulings[train])
+        fit = fit_model(layout, part, options, rulings[train])
         return Forecast(fit, held_out).table(alpha).set_axis(test)

@@ -14,7 +14,8 @@ from fdarobust.mixed.working import Working
 from fdarobust.regions.support import Regions, find_regions
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import Found
-from fdarobust.terms.linear import LinearTerm
+from fdarobust.terms.base import Term
+from fdarobust.terms.linear import LinearTerm, curve_terms
 
 # Unusual curves are taken as sound if the fit misses less than this share of them.
 MOSTLY_FITTED = 0.35
@@ -25,8 +26,8 @@ def _integrals(term: LinearTerm, columns: Floats) -> Floats:
     return columns @ np.linalg.inv(term.modes.to_splines(np.eye(term.basis.size)))
 
 
-def with_regions(terms: Sequence[LinearTerm]) -> dict[int, LinearTerm]:
-    return {j: term for j, term in enumerate(terms) if term.curve.options.regions}
+def with_regions(terms: Sequence[Term]) -> dict[int, LinearTerm]:
+    return {j: term for j, term in enumerate(curve_terms(terms)) if term.curve.options.regions}
 
 
 def locate(working: Working, prior: Prior, terms: Mapping[int, LinearTerm]) -> dict[int, Regions]:
@@ -48,7 +49,7 @@ def locate(working: Working, prior: Prior, terms: Mapping[int, LinearTerm]) -> d
     return dict(zip(wanted, found, strict=True))
 
 
-def restrict(smooth: Found, terms: Sequence[LinearTerm]) -> tuple[Found, list[LinearTerm]]:
+def restrict(smooth: Found, terms: Sequence[Term]) -> tuple[Found, list[Term]]:
     """The fit on the regions, with the same curves, and its terms.
 
     A smooth function can bend to make a fault in some curves harmless, which would pass for a
@@ -62,9 +63,9 @@ def restrict(smooth: Found, terms: Sequence[LinearTerm]) -> tuple[Found, list[Li
     blocks = list(working.problem.blocks)
     for j, regions in located.items():
         modes = regions.modes
-        columns = modes.from_integrals(_integrals(terms[j], blocks[j].columns))
+        columns = modes.from_integrals(_integrals(wanted[j], blocks[j].columns))
         blocks[j] = replace(blocks[j], columns=columns, roughness=modes.roughness)
-        terms[j] = replace(terms[j], modes=modes)
+        terms[j] = replace(wanted[j], modes=modes)
         prior = prior.joined(Prior({j: regions.variance / modes.roughness}))
     final = fit(replace(ordinary, problem=replace(working.problem, blocks=blocks)), [prior])
     if (working.weights * unusual).any():

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from fdarobust.exceptions import NotAvailableError, OptionError, suggest
-from fdarobust.fit.live import AnyFit, LiveFit
-from fdarobust.fit.parts import SavedFit
+from fdarobust.fit.fit import Fit
+
+T = TypeVar("T")
 
 
 class ResultsBase:
-    def __init__(self, fit: AnyFit) -> None:
+    def __init__(self, fit: Fit) -> None:
         self._fit = fit
         self._names = [curve.name for curve in fit.layout.inputs]
-        self.selected = [self._names[j] for j in np.flatnonzero(fit.outcome.coefficients.kept)]
-
-    @property
-    def _live(self) -> LiveFit:
-        if isinstance(self._fit, SavedFit):
-            raise NotAvailableError(
-                "A loaded model holds nothing about single rows of its training data. Use "
-                "predict(), or refit; pickle keeps the data, for files that you trust."
-            )
-        return self._fit
+        self.selected = [self._names[j] for j in np.flatnonzero(fit.kept_curves)]
 
     def _require_curves(self, call: str) -> None:
         if not self._names:
             raise NotAvailableError(f"{call}() needs a curve, and the model has none. Add f(...).")
+
+    @staticmethod
+    def _of_lasso(diagnostic: T | None) -> T:
+        if diagnostic is None:
+            raise NotAvailableError("This describes the group lasso, and this fit has none.")
+        return diagnostic
 
     def _position(self, name: str) -> int:
         if name not in self._names:

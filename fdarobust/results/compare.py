@@ -65,17 +65,17 @@ def _validations(
 ) -> dict[str, Validation]:
     if data is not None:
         return {name: results.validate(data) for name, results in fits.items()}
-    live = {name: results._live for name, results in fits.items()}
+    records = {name: results._fit for name, results in fits.items()}
     # The fit with subjects, if one has them, says which rows stay together.
-    first, leader = min(live.items(), key=lambda pair: sampling_units(pair[1].sample).max())
-    for name, fit in live.items():
+    first, leader = min(records.items(), key=lambda pair: sampling_units(pair[1].sample).max())
+    for name, fit in records.items():
         if not fit.sample.index.equals(leader.sample.index):
             raise OptionError(
                 f"{name!r} and {first!r} were fitted to different rows, so they cannot share "
                 "folds. Fit both to the rows that are complete for both, or pass a test set."
             )
     splits = make_splits(leader, 5 if cv is None else cv, seed)
-    return {name: cross_validate(fit, splits, 0.05, n_jobs) for name, fit in live.items()}
+    return {name: cross_validate(fit, splits, 0.05, n_jobs) for name, fit in records.items()}
 
 
 def _ranked(validations: dict[str, Validation]) -> dict[str, dict[str, float]]:
@@ -113,9 +113,9 @@ def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
         "CV MAE (optimistic)": fit.assessment.held_out_mae,
         "converged": results.converged,
     }
-    effects = zip(fit.layout.inputs, fit.assessment.effects, strict=True)
+    effects = zip(fit.terms, fit.assessment.effects, strict=True)
     return (
         {("fit", name): value for name, value in figures.items()}
-        | {("effect", term.name): float(effect) for term, effect in effects}
+        | {("effect", term.label): float(size) for term, size in effects if not term.parents}
         | {("coef", str(name)): value for name, value in results.params.items()}
     )

@@ -9,7 +9,6 @@ import pandas as pd
 
 from fdarobust.data.labels import show_axis
 from fdarobust.exceptions import NotAvailableError, OptionError
-from fdarobust.fit.live import LiveFit, reported_coefficients
 from fdarobust.inference.stability import default_size, resample_selection
 from fdarobust.options import require_count
 from fdarobust.results import reports
@@ -33,8 +32,8 @@ class CurveResults(ResultsBase):
         from skfda.representation.basis import BSplineBasis, FDataBasis
 
         outcome, functions = self._fit.outcome, {}
-        for term, coef in zip(self._fit.terms, reported_coefficients(self._fit), strict=True):
-            curve = term.curve
+        for j, term in enumerate(self._fit.curves):
+            curve, coef = term.curve, self._fit.reported_coefficients[j]
             source = self._fit.layout.sources[curve.source]
             domain = curve.start, max(curve.start + curve.length * curve.wraps, curve.grid[-1])
             basis = BSplineBasis(domain, n_basis=term.basis.size, order=term.basis.degree + 1)
@@ -63,9 +62,9 @@ class CurveResults(ResultsBase):
             Indexed by the grid.
         """
         j, outcome = self._position(name), self._fit.outcome
-        term = self._fit.terms[j]
+        term = self._fit.curves[j]
         source = self._fit.layout.sources[term.curve.source]
-        values = outcome.units.y_scale * term.evaluate(reported_coefficients(self._fit)[j])
+        values = outcome.units.y_scale * term.evaluate(self._fit.reported_coefficients[j])
         index = show_axis(term.curve.grid, source.axis).rename(source.axis_name or None)
         return pd.Series(values, index=index, name=name)
 
@@ -92,14 +91,14 @@ class CurveResults(ResultsBase):
             A row per curve: ``selected``, ``pvalue``, and ``nobs``, the rows behind the test.
         """
         fit = self._fit
-        tests = fit.significance if isinstance(fit, LiveFit) else fit.curve_tests
+        tests, count = fit.curve_tests, len(fit.curves)
         if tests is None:
             raise NotAvailableError(
                 "This file holds no tests. Refit the model, and call curve_tests() before save()."
             )
-        kept = fit.outcome.coefficients.kept
+        kept = fit.kept_curves
         return pd.DataFrame(
-            {"selected": kept, "pvalue": tests.pvalues, "nobs": tests.counts},
+            {"selected": kept, "pvalue": tests.pvalues[:count], "nobs": tests.counts[:count]},
             index=pd.Index(self._names, name="curve"),
         )
 
@@ -116,7 +115,7 @@ class CurveResults(ResultsBase):
         DataFrame
             ``start`` and ``end``, a row per stretch; empty if the curve was dropped.
         """
-        curve = self._fit.terms[self._position(name)].curve
+        curve = self._fit.curves[self._position(name)].curve
         if not curve.options.regions:
             raise NotAvailableError(
                 f"{name!r} was fitted as one smooth function. Refit with regions=True in its term."
@@ -155,7 +154,7 @@ class CurveResults(ResultsBase):
         Stability
         """
         self._require_curves("stability_selection")
-        estimate = self._live.estimate
+        estimate = self._fit.estimate
         size = default_size(estimate) if max_selected is None else max_selected
         require_count("n_subsamples", n_subsamples, 2)
         require_count("max_selected", size, 1)
@@ -169,7 +168,7 @@ class CurveResults(ResultsBase):
             )
             for j, support in supports.items()
         }
-        holes = {self._names[j]: self._fit.terms[j].curve.holes for j in supports}
+        holes = {self._names[j]: self._fit.curves[j].curve.holes for j in supports}
         forced = tuple(term.name for term in self._fit.layout.inputs if term.penalty_weight == 0)
         table = pd.DataFrame(choices, columns=pd.Index(self._names, name="curve"))
         return Stability(table, threshold, forced, shares, holes)
@@ -184,7 +183,7 @@ class CurveResults(ResultsBase):
         from fdarobust.plots.model import plot_path
 
         self._require_curves("plot_path")
-        return plot_path(self._fit)
+        return plot_path(self._fit, self._of_lasso(self._fit.path))
 
     def plot_cv(self) -> Figure:
         """Plot `cv_results`.

@@ -11,7 +11,6 @@ from scipy import special
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.fit.live import reported_scalars
 from fdarobust.options import require_share
 from fdarobust.results.curves import CurveResults
 from fdarobust.results.stretches import stretch_weights
@@ -27,7 +26,7 @@ class EffectResults(CurveResults):
     def params(self) -> pd.Series:
         """The intercept and the scalar coefficients, for uncentred curves."""
         units, coefficients = self._fit.outcome.units, self._fit.outcome.coefficients
-        values = units.y_scale * coefficients.predict(*reported_scalars(self._fit))
+        values = units.y_scale * coefficients.predict(*self._fit.reported_scalars)
         values[0] += units.y_centre
         return pd.Series(values, index=list(self._fit.layout.coding.names))
 
@@ -106,7 +105,7 @@ class EffectResults(CurveResults):
         return self._fit.statistics.df_resid
 
     def _measured(self, name: str) -> int:
-        if not self._fit.outcome.coefficients.kept[j := self._position(name)]:
+        if not self._fit.kept_curves[j := self._position(name)]:
             raise NotAvailableError(
                 f"{name!r} was dropped, and intervals are conditional on the curves kept: its "
                 "coefficient is zero by selection, not by measurement. Refit with select=False in "
@@ -137,7 +136,7 @@ class EffectResults(CurveResults):
         """
         require_share("alpha", alpha)
         j, fit = self._measured(name), self._fit
-        term, uncertainty = fit.terms[j], fit.cautious
+        term, uncertainty = fit.curves[j], fit.cautious
         weights = stretch_weights(term.curve, fit.layout.sources[term.curve.source], start, end)
         estimate = weights @ term.determined(self.coef_values(name).to_numpy())
         error = fit.outcome.units.y_scale * uncertainty.std_error(j, term, weights)
@@ -164,7 +163,7 @@ class EffectResults(CurveResults):
         """
         require_share("alpha", alpha)
         j, fit = self._measured(name), self._fit
-        term, estimate = fit.terms[j], self.coef_values(name)
+        term, estimate = fit.curves[j], self.coef_values(name)
         half = fit.uncertainty.half_width(j, term, alpha, simultaneous)
         if simultaneous:
             half = np.maximum(half, fit.cautious.half_width(j, term, alpha, simultaneous))

@@ -32,7 +32,7 @@ class ImportanceResults(CurveResults):
         """
         j = self._position(name)
         if self._fit.importance is None:
-            raise NotAvailableError("A file of format version 1 holds no importance. Refit it.")
+            raise NotAvailableError("This file holds no importance. Refit the model.")
         return pd.Series(
             self._fit.importance[j], self.coef_values(name).index, name=name, copy=True
         )

@@ -9,9 +9,12 @@ import numpy as np
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.fit.run import estimate
+from fdarobust.fit.run import fit_model
 from fdarobust.mixed.curvature import measure_curvature
+from fdarobust.regions.refit import with_regions
 from fdarobust.results.base import ResultsBase
+from fdarobust.terms.base import nonlinear_parents
+from fdarobust.terms.linear import plain_curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,8 +41,7 @@ class NonlinearResults(ResultsBase):
     @property
     def nonlinear_curves(self) -> list[str]:
         """The curves on which the fit depends nonlinearly."""
-        nonlinear = self._fit.nonlinear
-        return [] if nonlinear is None else [self._names[j] for j in nonlinear.kernel.positions]
+        return [self._names[j] for j in nonlinear_parents(self._fit.terms)]
 
     @one_blas_thread()
     def linearity_test(self) -> LinearityTest:
@@ -49,28 +51,21 @@ class NonlinearResults(ResultsBase):
         -------
         LinearityTest
         """
-        live = self._live
-        own = live.estimate
-        curves = [j for j, term in enumerate(own.terms) if term.curve.multiplier is None]
-        is_default = own.options.method == "robust" and own.options.quantile is None
-        if not (is_default and curves) or any(term.curve.options.regions for term in own.terms):
+        fit, own = self._fit, self._fit.estimate
+        curves = plain_curves(own.curves)
+        if not (own.is_mixed_model and curves) or with_regions(own.terms):
             raise NotAvailableError(
                 "linearity_test() needs a curve, and a fit of the mean by the default method, "
                 "without regions=True."
             )
-        line, bent = (
-            own
-            if own.options.nonlinear == wanted
-            else estimate(
-                live.layout, live.sample, replace(own.options, nonlinear=wanted), live.rulings
-            )
-            for wanted in (False, True)
-        )
+        options = replace(own.options, nonlinear=not own.options.nonlinear)
+        other = fit_model(fit.layout, fit.sample, options, fit.rulings).estimate
+        line, bent = (other, own) if own.options.nonlinear else (own, other)
         problem = line.problem
         resid = problem.y - problem.family.mean(np.array([bent.held_out, line.held_out]))
         rows = (line.weights > 0) & (bent.weights > 0) & ~np.isnan(resid).any(axis=0)
         errors = np.sqrt(resid[:, rows] ** 2 @ problem.weights[rows]) + 1e-300
-        pvalue = measure_curvature(line.mixed, line.terms, curves).pvalue
+        pvalue = measure_curvature(line.mixed, line.curves, curves).pvalue
         return LinearityTest(pvalue, float(errors[0] / errors[1]))
 
     def plot_sensitivity(self) -> Figure:

@@ -27,19 +27,19 @@ class RowResults(ResultsBase):
     @property
     def fittedvalues(self) -> pd.Series:
         """The mean response of each row that entered the fit, at the population level."""
-        sample = self._live.sample
+        sample = self._fit.sample
         return pd.Series(Evaluation(self._fit, sample.predictors).mean, index=sample.index)
 
     @property
     def resid(self) -> pd.Series:
         """The response less `fittedvalues`; a binomial one counts as 1 for the event."""
-        return self._live.sample.y - self.fittedvalues
+        return self._fit.sample.y - self.fittedvalues
 
     @property
     def robust_weights(self) -> pd.Series:
         """How much each row counted, from 0 (set aside) to 1, apart from its frequency."""
-        live = self._live
-        return pd.Series(live.estimate.weights[live.place], index=live.sample.index)
+        fit = self._fit
+        return pd.Series(fit.estimate.weights[fit.place], index=fit.sample.index)
 
     @property
     def scale(self) -> float:
@@ -59,7 +59,7 @@ class RowResults(ResultsBase):
             "drop" where the caller decided. A binomial response adds ``label_probability``: that
             of the row's own label, from the other rows.
         """
-        return outlier_table(self._live)
+        return outlier_table(self._fit)
 
     def predict(
         self,
@@ -138,7 +138,7 @@ class RowResults(ResultsBase):
         return layout.read(new_variables(layout, data, exog), self._fit.curve_model, **roles)
 
     def _own_rows(self, offset: Any, exposure: Any, subjects: Any) -> NewRows:
-        sample, labels = self._live.sample, None
+        sample, labels = self._fit.sample, None
         if offset is not None or exposure is not None or not isinstance(subjects, bool | None):
             raise OptionError(
                 "offset=, exposure= and subjects' labels are for new rows. Pass data."
@@ -195,7 +195,7 @@ class RowResults(ResultsBase):
                 return score(self._fit, rows, alpha)
         if not (endog is None and offset is None and exposure is None):
             raise OptionError("endog=, offset= and exposure= are for a test set. Pass data.")
-        return cross_validate(self._live, make_splits(self._live, cv, seed), alpha, n_jobs)
+        return cross_validate(self._fit, make_splits(self._fit, cv, seed), alpha, n_jobs)
 
     def plot_outliers(self) -> Figure:
         """Plot up to five predictors' treated curves, and the residuals, naming the worst rows.
@@ -206,7 +206,7 @@ class RowResults(ResultsBase):
         """
         from fdarobust.plots.diagnostics import plot_outliers
 
-        return plot_outliers(self._live, self.outlier_report())
+        return plot_outliers(self._fit, self.outlier_report())
 
     def plot_diagnostics(self) -> Figure:
         """Plot residuals against fitted values, and against normal quantiles.
@@ -220,4 +220,4 @@ class RowResults(ResultsBase):
         """
         from fdarobust.plots.diagnostics import plot_diagnostics
 
-        return plot_diagnostics(self._live, self.outlier_report(), self.fittedvalues.to_numpy())
+        return plot_diagnostics(self._fit, self.outlier_report(), self.fittedvalues.to_numpy())

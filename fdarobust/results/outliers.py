@@ -9,7 +9,7 @@ from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.labels import show_axis
 from fdarobust.estimate import Estimate
-from fdarobust.fit.live import LiveFit
+from fdarobust.fit.fit import Fit
 from fdarobust.robust.rows import BULK, RowModel
 
 VERDICTS = (
@@ -26,14 +26,15 @@ VERDICTS = (
 DOUBTED_BELOW = 0.15
 
 
-def outlier_table(fit: LiveFit) -> pd.DataFrame:
+def outlier_table(fit: Fit) -> pd.DataFrame:
     estimate, layout = fit.estimate, fit.layout
     flags, problem, weights = estimate.flags, estimate.problem, estimate.weights
-    kept, rulings = estimate.coefficients.kept, np.zeros(len(problem), dtype=int)
+    kept, rulings = fit.kept_curves, np.zeros(len(problem), dtype=int)
     rulings[fit.place] = fit.rulings
     # A flagged curve in the model is named before a worse one that was dropped.
-    by_term = np.column_stack([flags.outlyingness[:, flags.source_of], np.full(len(problem), -1e9)])
-    in_model, curve = any_in_row(flags.terms & kept), any_in_row(flags.terms)
+    of_curves, flagged = flags.outlyingness_by_block[:, : len(kept)], flags.terms[:, : len(kept)]
+    by_term = np.column_stack([of_curves, np.full(len(problem), -1e9)])
+    in_model, curve = any_in_row(flagged & kept), any_in_row(flagged)
     worst = np.where(in_model[:, None] & ~np.r_[kept, True], -np.inf, by_term).argmax(axis=1)
     verdict = _verdicts(estimate, rulings < 0)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from fdarobust._resources import one_blas_thread
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import ExtrapolationWarning, SmallSampleWarning, require_choice
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.options import require_share
 from fdarobust.prediction.forecast import Forecast
 
@@ -27,7 +27,7 @@ class Prediction:
         On the index of the data, with NaN for a row that lacks a predictor.
     """
 
-    def __init__(self, fit: AnyFit, rows: NewRows, which: str = "mean") -> None:
+    def __init__(self, fit: Fit, rows: NewRows, which: str = "mean") -> None:
         require_choice("which", which, ("mean", "linear"))
         self._rows, self._which = rows, which
         self._forecast = Forecast(fit, rows.predictors, rows.subjects)

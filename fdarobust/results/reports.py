@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.fit.parts import Outcome
 
 
@@ -16,7 +16,8 @@ def dropped_at(outcome: Outcome) -> list[str]:
         if outcome.evidence is None
         else ~np.isnan(outcome.evidence)
     )
-    return np.where(outcome.coefficients.kept, "", np.where(weighed, "prune", "lasso")).tolist()
+    kept = outcome.coefficients.kept[: len(weighed)]
+    return np.where(kept, "", np.where(weighed, "prune", "lasso")).tolist()
 
 
 def reasons(outcome: Outcome) -> list[str]:
@@ -47,13 +48,13 @@ def reasons(outcome: Outcome) -> list[str]:
     return found
 
 
-def selection_table(fit: AnyFit) -> pd.DataFrame:
-    outcome = fit.outcome
+def selection_table(fit: Fit) -> pd.DataFrame:
+    outcome, count = fit.outcome, len(fit.curves)
     columns = {
-        "selected": outcome.coefficients.kept,
-        "effect": fit.assessment.effects,
-        "edf": fit.assessment.freedom,
-        "entry_lam": fit.path.entry,
+        "selected": fit.kept_curves,
+        "effect": fit.assessment.effects[:count],
+        "edf": fit.assessment.freedom[:count],
+        "entry_lam": np.nan if fit.path is None else fit.path.entry,
         "nearness": outcome.nearness,
         "penalty_weight": outcome.penalty_weights,
         **({} if outcome.evidence is None else {"evidence": outcome.evidence}),
@@ -63,7 +64,7 @@ def selection_table(fit: AnyFit) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index([t.name for t in fit.layout.inputs], name="curve"))
 
 
-def search_table(fit: AnyFit) -> pd.DataFrame:
+def search_table(fit: Fit) -> pd.DataFrame:
     outcome = fit.outcome
     names = ["lam", "phi", "score", "std_error", "n_selected", "converged"]
     if (search := fit.search) is None:

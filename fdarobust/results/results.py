@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.storage import saving
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, Nonl
         None after `load`.
     """
 
-    def __init__(self, fit: AnyFit, model: Any = None) -> None:
+    def __init__(self, fit: Fit, model: Any = None) -> None:
         super().__init__(fit)
         outcome, self.model = fit.outcome, model
         self.method, self.nobs, self.converged = outcome.method, outcome.nobs, outcome.converged
@@ -49,17 +49,17 @@ class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, Nonl
     @property
     def objective(self) -> float:
         """The group lasso's criterion at ``lam`` and ``phi``."""
-        return self._fit.optimum.objective
+        return self._of_lasso(self._fit.optimum).objective
 
     @property
     def duality_gap(self) -> float:
         """A proven bound on the relative distance of `objective` from the optimum."""
-        return self._fit.optimum.duality_gap
+        return self._of_lasso(self._fit.optimum).duality_gap
 
     @property
     def n_iter(self) -> int:
         """The passes that the group lasso took."""
-        return self._fit.optimum.n_iter
+        return self._of_lasso(self._fit.optimum).n_iter
 
     def __repr__(self) -> str:
         return (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.data.labels import show_axis
-from fdarobust.fit.live import AnyFit
+from fdarobust.fit.fit import Fit
 from fdarobust.results.reports import reasons
 from fdarobust.results.stretches import list_stretches
 from fdarobust.results.tables import Grid, Page, number
@@ -26,12 +26,12 @@ CLEARLY_BENT = 0.01, 0.85
 A_GROUP = 0.15
 
 
-def summarise(fit: AnyFit, scalars: pd.DataFrame, alpha: float) -> Page:
+def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
     """``scalars`` has the coefficients, their errors, p-values and the ends of their intervals."""
     title = TITLES[fit.outcome.method].format(loss=fit.outcome.family.loss_name)
     grids = [_side_by_side(_data(fit), _quality(fit), title)]
     if fit.terms:
-        grids.append(_curves(fit))
+        grids.append(_terms(fit))
     rows = [
         [str(name), number(coef, 5), number(error), _pvalue(p), number(low), number(high)]
         for name, coef, error, p, low, high in scalars.itertuples()
@@ -52,7 +52,7 @@ def _side_by_side(left: dict[str, str], right: dict[str, str], title: str = "") 
     return Grid(rows, [17, 19, 1, 25, 12], "lrllr", title=title)
 
 
-def _data(fit: AnyFit) -> dict[str, str]:
+def _data(fit: Fit) -> dict[str, str]:
     layout, outcome = fit.layout, fit.outcome
     lines = {"Response": layout.response, "Observations": str(outcome.nobs)}
     if outcome.n_dropped:
@@ -63,8 +63,8 @@ def _data(fit: AnyFit) -> dict[str, str]:
     for option, count in ("keep=", outcome.n_ruled_in), ("drop=", outcome.n_ruled_out):
         if count:
             lines[f"Rows in {option}"] = str(count)
-    if fit.terms:
-        lines["Curves kept"] = f"{outcome.coefficients.kept.sum()} of {len(fit.terms)}"
+    if fit.curves:
+        lines["Curves kept"] = f"{fit.kept_curves.sum()} of {len(fit.curves)}"
     if outcome.family.link_scale:
         lines["Family"] = outcome.family.name.replace("_", " ")
     if layout.response_levels is not None:
@@ -80,7 +80,7 @@ def _data(fit: AnyFit) -> dict[str, str]:
     return lines
 
 
-def _quality(fit: AnyFit) -> dict[str, str]:
+def _quality(fit: Fit) -> dict[str, str]:
     outcome, found = fit.outcome, fit.assessment
     of_all = outcome.family.error_figures(found.held_out_rmse_all, mae=np.nan)
     of_kept = outcome.family.error_figures(found.held_out_rmse, found.held_out_mae)
@@ -105,38 +105,32 @@ def _quality(fit: AnyFit) -> dict[str, str]:
     return lines
 
 
-def _curves(fit: AnyFit) -> Grid:
-    outcome, found = fit.outcome, fit.assessment
-    rows = [
-        [curve.name, *(["yes", number(effect), f"{edf:.1f}"] if kept else ["no", "", ""]), why]
-        for curve, kept, effect, edf, why in zip(
-            fit.layout.inputs,
-            outcome.coefficients.kept,
-            found.effects,
-            found.freedom,
-            reasons(outcome),
-            strict=True,
-        )
-    ]
-    if fit.nonlinear is not None:
-        rows.append(["(nonlinear part)", "yes", "", f"{found.kernel_freedom:.1f}", ""])
+def _terms(fit: Fit) -> Grid:
+    """A row for each term. Only curves are selected, so only they have a reason."""
+    kept, found = fit.outcome.coefficients.kept, fit.assessment
+    rows = []
+    for j, (term, why) in enumerate(zip_longest(fit.terms, reasons(fit.outcome))):
+        # The effect of a function of other terms is already in theirs.
+        effect = "" if term.parents else number(found.effects[j])
+        figures = ["yes", effect, f"{found.freedom[j]:.1f}"] if kept[j] else ["no", "", ""]
+        rows.append([term.label, *figures, why or ""])
     return Grid(rows, [23, 4, 11, 6, 30], "lrrrr", ["Curve", "Kept", "Effect", "Edf", "Why"])
 
 
-def _tuning(fit: AnyFit) -> tuple[dict[str, str], dict[str, str]]:
+def _tuning(fit: Fit) -> tuple[dict[str, str], dict[str, str]]:
     outcome = fit.outcome
     left, right = {"Method": outcome.method}, {"Converged": "yes" if outcome.converged else "NO"}
     if outcome.huber_threshold is not None:
         left["Huber threshold"] = number(outcome.huber_threshold)
     if outcome.penalty != "lasso":
         left["Penalty"] = outcome.penalty
-    if fit.terms:
+    if fit.curves and fit.optimum is not None:
         left |= {"lam": number(outcome.lam), "phi": number(outcome.phi)}
         right |= {"Chosen by": outcome.criterion, "Duality gap": f"{fit.optimum.duality_gap:.1e}"}
     return left, right
 
 
-def _advice(fit: AnyFit) -> Iterator[str]:
+def _advice(fit: Fit) -> Iterator[str]:
     outcome = fit.outcome
     if not outcome.converged:
         yield (
@@ -164,8 +158,8 @@ def _advice(fit: AnyFit) -> Iterator[str]:
         )
 
 
-def _notes(fit: AnyFit) -> Iterator[str]:
-    outcome, kept = fit.outcome, fit.outcome.coefficients.kept
+def _notes(fit: Fit) -> Iterator[str]:
+    outcome, kept = fit.outcome, fit.kept_curves
     if fit.sensitivity is not None:
         shares = fit.sensitivity.shares
         names = [
@@ -181,7 +175,7 @@ def _notes(fit: AnyFit) -> Iterator[str]:
     yield "* Optimistic: the same rows tuned the fit. validate() gives an honest figure."
     if kept.any():
         yield "Effect is the standard deviation of a curve's part of the fitted values."
-    for term, coef in zip(fit.terms, outcome.coefficients.blocks, strict=True):
+    for term, coef in zip(fit.curves, outcome.coefficients.blocks, strict=False):
         if term.curve.options.regions and coef.any():
             grid = show_axis(term.curve.grid, fit.layout.sources[term.curve.source].axis)
             found = list_stretches(pd.Series(term.evaluate(coef) != 0, grid), term.curve.holes)
@@ -190,7 +184,7 @@ def _notes(fit: AnyFit) -> Iterator[str]:
             yield f"Regions of {term.curve.name}: {spans}. Its coefficient is zero elsewhere."
     if outcome.shared.any():
         yield "Curves with joint evidence are too weak to keep singly, but help together."
-    if fit.terms:
+    if fit.curves:
         yield "Intervals and p-values are conditional on the curves kept."
     if outcome.family.link_scale:
         yield f"Coefficients and effects are on the scale of the {outcome.family.link_scale}."

@@ -12,7 +12,7 @@ import pandas as pd
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import DataError, NotAvailableError
-from fdarobust.fit.live import AnyFit, LiveFit
+from fdarobust.fit.fit import Fit
 from fdarobust.prediction.forecast import Forecast
 from fdarobust.prediction.held_out import Split, predict_held_out
 from fdarobust.results.prediction import on_all_rows
@@ -181,9 +181,7 @@ class Validation:
         return plot_agreement(self._scored, self.response, title)
 
 
-def cross_validate(
-    fit: LiveFit, splits: list[Split], alpha: float, n_jobs: int | None
-) -> Validation:
+def cross_validate(fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None) -> Validation:
     sample, table = fit.sample, predict_held_out(fit, splits, alpha, n_jobs)
     frame = on_all_rows(table, sample.index, table.index.to_numpy(), "not tested")
     frame.insert(0, "observed", sample.y)
@@ -192,7 +190,7 @@ def cross_validate(
     return Validation(frame, alpha, title, fit.layout.response, fit.assessment.is_zero_one)
 
 
-def score(fit: AnyFit, rows: NewRows, alpha: float) -> Validation:
+def score(fit: Fit, rows: NewRows, alpha: float) -> Validation:
     assert rows.y is not None
     if not len(rows.y):
         raise DataError("No row has both the response and every predictor. Give complete rows.")

@@ -17,7 +17,6 @@ from fdarobust.lasso.tuned import Penalised, fit_penalised
 from fdarobust.mixed.average import ALONE, Average
 from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.options import FitOptions
-from fdarobust.problem import Coefficients
 from fdarobust.regions.refit import restrict
 from fdarobust.robust import search as robust
 from fdarobust.robust.flags import blanked
@@ -33,24 +32,28 @@ NO_PULL = 1e-3
 
 
 class DefaultEstimate(Estimate):
+    is_mixed_model = True
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._tuned: Penalised | None = None
-        start, count = self._start(), len(self.problem.blocks)
+        start = self._start()
         self.eligible = np.flatnonzero(~(start.nearness <= NO_PULL)).tolist()
         passes, progress = Passes(RowModel(self.problem), self.flags), self.options.control.progress
         found = robust.search(passes, start, self.eligible, progress)
-        if self.options.nonlinear:
-            self.bent = add_kernel(found, self.terms, self.eligible, progress)
-            found = found if self.bent is None else self.bent.found
-        else:
+        if not self.options.nonlinear:
             found, self.terms = restrict(found, self.terms)
             self.problem = found.fit.working.problem
+        elif (bent := add_kernel(found, self.curves, self.eligible, progress)) is not None:
+            found, self.linear_fit = bent.found, bent.linear
+            self.terms = [*self.terms, bent.kernel]
+            self.whole_blocks = [*self.whole_blocks, found.fit.working.problem.blocks[-1]]
+            self.problem = replace(self.problem, blocks=self.whole_blocks)
+            self.flags = self.flags.for_blocks(self.problem)
         self.found, self.choice = found, found.choice
         self.problem = replace(self.problem, family=fitted_family(found.fit))
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
-        coefficients = found.fit.coefficients
-        self.coefficients = Coefficients(coefficients.scalars, coefficients.blocks[:count])
+        self.coefficients = found.fit.coefficients
 
     def _start(self) -> Start:
         """The lasso is tuned by a search only if the user says how."""
@@ -69,8 +72,8 @@ class DefaultEstimate(Estimate):
     def lasso(self) -> Penalised:
         if self._tuned is not None:
             return self._tuned
-        whole = replace(self.problem, blocks=self.whole_blocks)
-        problem = blanked(whole, self.flags.terms, START_MODES)
+        whole = replace(self.problem, blocks=self.setup.problem.blocks)
+        problem = blanked(whole, self.flags.for_blocks(whole).terms, START_MODES)
         options = _fixed(self.options, self.step.lam, self.step.phi)
         return fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
 
@@ -109,10 +112,6 @@ class DefaultEstimate(Estimate):
         return np.where(alone, np.nan, self.mixed.held_out)
 
     @property
-    def variance(self) -> Floats:
-        return self.mixed.variance
-
-    @property
     def standardised(self) -> Floats:
         return self.found.judgement.standardised
 
@@ -122,7 +121,7 @@ class DefaultEstimate(Estimate):
 
     @property
     def freedom(self) -> Floats:
-        return self.mixed.freedom[: len(self.terms)]
+        return self.mixed.freedom
 
     @property
     def subject_effects(self) -> Floats | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats, Ints
-from fdarobust.problem import Problem
+from fdarobust.problem import NO_CURVES, Problem
 from fdarobust.robust.screen import FLAG_ABOVE, Screen, covariate_outlyingness, learn_screen
 
 # The outlyingness that is as strange as one unit of isolation.
@@ -40,7 +40,24 @@ class Flags:
     @cached_property
     def terms(self) -> Bools:
         """Which rows have an unusual curve, for each block."""
-        return self.outlyingness[:, self.source_of] > FLAG_ABOVE
+        return self.outlyingness_by_block > FLAG_ABOVE
+
+    @property
+    def outlyingness_by_block(self) -> Floats:
+        """Minus infinity for a block without curves."""
+        has_curves = self.source_of != NO_CURVES
+        table = np.full((len(self.outlyingness), len(has_curves)), -np.inf)
+        table[:, has_curves] = self.outlyingness[:, self.source_of[has_curves]]
+        return table
+
+    def sources(self, terms: Sequence[int]) -> Ints:
+        """The screens of those of these blocks that have curves."""
+        sources = self.source_of[list(terms)]
+        return sources[sources != NO_CURVES]
+
+    def for_blocks(self, problem: Problem) -> Flags:
+        """The same flags for a problem of the same rows and curves, but other blocks."""
+        return replace(self, source_of=problem.source_of)
 
     @cached_property
     def odd_covariate(self) -> Bools:
@@ -48,17 +65,16 @@ class Flags:
 
     def unusual(self, terms: Sequence[int]) -> Bools:
         """The rows with an unusual curve in any of these blocks, unless most rows have one."""
-        rows = any_in_row(self.terms[:, [j for j in terms if j < len(self.source_of)]])
+        rows = any_in_row(self.terms[:, list(terms)])
         return rows & (rows.mean() < 0.5)
 
     def strangeness(self, terms: Sequence[int], company: bool = False) -> Floats:
         """Each row's largest isolation among its unusual values; 0 if it has none.
 
         A curve that lies far out counts as isolated, whatever its ``company``, unless that is set.
-        A kernel's block has no curves of its own.
         """
         curves, covariates = self._strangeness
-        own = curves[int(company)][self.source_of[[j for j in terms if j < len(self.source_of)]]]
+        own = curves[int(company)][self.sources(terms)]
         return np.maximum(own.max(axis=0, initial=0), covariates)
 
     @cached_property
@@ -82,6 +98,7 @@ def blanked(problem: Problem, cells: Bools, most_columns: int | None = None) -> 
             block,
             columns=block.columns[:, :most_columns] * ~marks[:, None],
             roughness=block.roughness[:most_columns],
+            prior=None if block.prior is None else block.prior[:most_columns],
         )
         for block, marks in zip(problem.blocks, cells.T, strict=True)
     ]

@@ -20,7 +20,7 @@ from fdarobust.robust.rows import BULK, RowModel
 from fdarobust.robust.search import Found, priors_around
 from fdarobust.robust.selection import Choice, evidence_needed, refine
 from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
-from fdarobust.terms.linear import LinearTerm
+from fdarobust.terms.linear import LinearTerm, plain_curves
 
 # The kernel's metric costs the cube of its rows, so it is learnt on a part of them.
 LEARNING_ROWS = 250, 700
@@ -50,7 +50,7 @@ def add_kernel(
 ) -> Bent | None:
     """None unless the data support a nonlinear part."""
     problem, chosen = straight.passes.problem, straight.choice.prior.terms
-    candidates = [j for j in eligible if terms[j].curve.multiplier is None]
+    candidates = [j for j in plain_curves(terms) if j in eligible]
     if len(candidates) > MOST_CURVES:
         scores = measure_curvature(straight.fit, terms, candidates).scores
         merit = scores + 3 * np.isin(candidates, chosen)
@@ -73,11 +73,11 @@ def add_kernel(
             kernel, block, prior = _learn(working, straight.fit.prior, terms, candidates, needed)
             # The kernel may stand in for a linear curve, but not where it fades, so all stay.
             blocks = [
-                replace(each, penalty_weight=0.0) if j in (*kernel.positions, *chosen) else each
+                replace(each, penalty_weight=0.0) if j in (*kernel.parents, *chosen) else each
                 for j, each in enumerate(problem.blocks)
             ]
             wider = replace(working.problem, blocks=[*blocks, block])
-            passes = Passes(RowModel(wider), straight.passes.flags)
+            passes = Passes(RowModel(wider), straight.passes.flags.for_blocks(wider))
             before = working.weights > 0
             rows = passes.settle(replace(working, problem=wider), prior)
             equal = passes.readmit(rows, benefit=0)  # a kernel hides the harm that a fault does
@@ -87,7 +87,7 @@ def add_kernel(
             # A kernel that was learnt on the wrong rows is learnt again.
             if turn or np.mean(before != (working.weights > 0)) < 0.02:
                 break
-            candidates = kernel.positions
+            candidates = kernel.parents
         choice = _tied_as(
             straight.choice, refine(equal.working, equal.prior, eligible), equal.working
         )
@@ -99,7 +99,7 @@ def add_kernel(
         linear_prior = choice.prior.without([position])
         lines = fit(joint.working, priors_around(joint.working, _usable(linear_prior, straight)))
     gain = lines.score - joint.score
-    if gain < max(needed[j] for j in kernel.positions):
+    if gain < max(needed[j] for j in kernel.parents):
         return None
     if not problem.family.has_additive_errors:
         lines = replace(average(joint.working, [m.prior for m in lines.members]), prior=lines.prior)
@@ -109,8 +109,8 @@ def add_kernel(
     losses = joint.working.loss(mixtures, counts)
     belief = np.exp((losses.min() - losses) / 4)
     blended = blend(joint, lines, float(belief @ SHARES / belief.sum()))
-    evidence = choice.evidence[:position].copy()
-    evidence[kernel.positions] = gain
+    evidence = choice.evidence.copy()
+    evidence[kernel.parents] = gain
     evidence[chosen] = np.fmax(evidence[chosen], straight.choice.evidence[chosen])
     converged = straight.converged and rows.converged and choice.converged and joint.converged
     found = Found(passes, blended, replace(choice, evidence=evidence), converged)
@@ -133,8 +133,8 @@ def _learn(
     parts = [Aspects.learn(j, terms[j], problem.columns[j][used]) for j in candidates]
     metric = learn_metric(part, faint.joined(prior), parts, needed)
     kernel = make_kernel(metric.parts, metric.weights, columns)
-    block = Block(kernel.columns(problem.columns), np.zeros(len(kernel.mean)), penalty_weight=0.0)
-    linear = metric.linear.without(set(candidates) - {*chosen, *kernel.positions})
+    block = kernel.block(kernel.columns(problem.columns))
+    linear = metric.linear.without(set(candidates) - {*chosen, *kernel.parents})
     own = Prior({len(problem.blocks): np.full(len(kernel.mean), metric.height)})
     return kernel, block, linear.joined(own)
 

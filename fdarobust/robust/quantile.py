@@ -30,7 +30,7 @@ def fit_quantile(setup: Setup) -> Estimate:
     centre = DefaultEstimate(replace(setup, options=replace(automatic(options), cv=5)))
     flags, kept = centre.flags, centre.coefficients.kept
     doubted = ~centre.sound & (flags.strangeness(np.flatnonzero(kept).tolist()) > 0)
-    vouched = np.isin(problem.source_of, problem.source_of[kept]) & ~doubted[:, None]
+    vouched = np.isin(problem.source_of, flags.sources(centre.kept_terms)) & ~doubted[:, None]
     doubts = flags.terms & ~vouched & ~problem.protected[:, None]
     cleaned, rows = blanked(problem, doubts), _most(problem, ~doubted)
     counted = replace(cleaned, weights=problem.weights * rows)

@@ -53,7 +53,7 @@ def _sketch(block: Block) -> Block:
     scaled = block.columns[:, : len(root)] * root
     tamed = scaled / np.sqrt(np.maximum(np.vecdot(scaled, scaled), 1))[:, None]
     columns = scaled @ principal_axes(tamed)[1][:, :SKETCH_COLUMNS]
-    return replace(block, columns=columns, roughness=np.zeros(SKETCH_COLUMNS))
+    return replace(block, columns=columns, roughness=np.zeros(SKETCH_COLUMNS), prior=None)
 
 
 def _best_start(passes: Passes, start: Start, eligible: Sequence[int]) -> Rows:

@@ -6,7 +6,7 @@ A field goes to and from the attribute of the same name, unless it is listed in 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,11 @@ from fdarobust.data.grids import Grid
 from fdarobust.design.layout import Layout
 from fdarobust.design.source import Source
 from fdarobust.families import FAMILIES, Family
-from fdarobust.fit.live import reported_coefficients
+from fdarobust.fit.fit import Fit
 from fdarobust.fit.parts import (
     Assessment,
-    Nonlinear,
     Optimum,
     Outcome,
-    SavedFit,
-    Sensitivity,
     Subjects,
 )
 from fdarobust.formula.expressions import Expression
@@ -37,6 +34,7 @@ from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.novelty import Fence
 from fdarobust.inference.scalars import ScalarErrors
+from fdarobust.inference.sensitivity import Nonlinear, Sensitivity
 from fdarobust.inference.significance import CurveTests
 from fdarobust.inference.statistics import Statistics
 from fdarobust.lasso.path import Path
@@ -45,13 +43,19 @@ from fdarobust.mixed.posterior import Covariance
 from fdarobust.problem import Coefficients, Units
 from fdarobust.robust.screen import Screen
 from fdarobust.storage import constants
-from fdarobust.storage.schema import DTYPES, SCHEMA, SchemaError, split
+from fdarobust.storage.schema import DTYPES, SchemaError, record_fields, split
+from fdarobust.storage.version1.behaviour import (
+    CurveModelWithoutErrors,
+    InputWithoutHoles,
+    ScreenFence,
+)
 from fdarobust.terms.basis import Basis
 from fdarobust.terms.inputs import CurveInput
-from fdarobust.terms.kernel import Aspects, KernelTerm
+from fdarobust.terms.kernel import Aspects
 from fdarobust.terms.linear import LinearTerm
 from fdarobust.terms.modes import Modes
 from fdarobust.terms.options import TermOptions
+from fdarobust.terms.registry import TERMS
 
 
 def _family(name: str, parameters: dict[str, Any]) -> Family:
@@ -63,7 +67,7 @@ def _family(name: str, parameters: dict[str, Any]) -> Family:
 # What builds each record from its fields.
 CLASSES: dict[str, Any] = {
     "family": _family,
-    "model": SavedFit,
+    "model": Fit.from_parts,
     "layout": Layout,
     "name": StoredName,
     "expression": Expression,
@@ -76,18 +80,14 @@ CLASSES: dict[str, Any] = {
     "transform": Transform,
     "operand": Operand,
     "grid": Grid,
-    "input": CurveInput,
     "options": TermOptions,
-    "term": LinearTerm,
     "basis": Basis,
     "modes": Modes,
-    "curve_model": CurveModel,
     "path": Path,
     "outcome": Outcome,
     "optimum": Optimum,
     "subjects": Subjects,
     "nonlinear": Nonlinear,
-    "kernel": KernelTerm,
     "aspects": Aspects,
     "sensitivity": Sensitivity,
     "units": Units,
@@ -100,11 +100,17 @@ CLASSES: dict[str, Any] = {
     "uncertainty": Uncertainty,
     "calibration": Calibration,
     "covariance": Covariance,
-    "fence": Fence,
     "screen": Screen,
 }
+# The records that have one of several classes, which their field "variant" names.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "term": TERMS,
+    "input": {"plain": CurveInput, "spans holes": InputWithoutHoles},
+    "curve_model": {"calibrated": CurveModel, "mean only": CurveModelWithoutErrors},
+    "fence": {"leverage": Fence, "screen": ScreenFence},
+}
 # Attributes that are built as None, because the file has them elsewhere.
-ELSEWHERE = {"source": ["model"], "options": ["grid"], "term": ["curve"]}
+ELSEWHERE: dict[Any, list[str]] = {Source: ["model"], TermOptions: ["grid"], LinearTerm: ["curve"]}
 
 
 class _Function(NamedTuple):
@@ -114,7 +120,7 @@ class _Function(NamedTuple):
     coefficients: Floats
 
 
-def _functions(fit: SavedFit) -> list[_Function]:
+def _functions(fit: Fit) -> list[_Function]:
     return [
         _Function(
             term.curve.name,
@@ -122,7 +128,7 @@ def _functions(fit: SavedFit) -> list[_Function]:
             term.curve.start + term.curve.length * term.basis.knots,
             fit.outcome.units.y_scale * term.spline_coefficients(coef),
         )
-        for term, coef in zip(fit.terms, reported_coefficients(fit), strict=True)
+        for term, coef in zip(fit.curves, fit.reported_coefficients, strict=False)
     ]
 
 
@@ -142,24 +148,37 @@ def describe(value: Any, kind: str = "model") -> Any:
     if form == "map":
         return {key: describe(item, inner) for key, item in value.items()}
     if form == "record":
-        return {
-            name: describe(
-                DERIVED[inner, name](value) if (inner, name) in DERIVED else getattr(value, name),
-                each,
-            )
-            for name, each in SCHEMA[inner].items()
-        }
+        return _describe_record(value, inner)
     if inner == "constant":
         return constants.encode(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
-def restore(document: dict[str, Any]) -> tuple[SavedFit, list[Expression]]:
+def _describe_record(value: Any, record: str) -> dict[str, Any]:
+    variant = None
+    if record in VARIANTS:
+        variant = {each: name for name, each in VARIANTS[record].items()}[type(value)]
+    described = {}
+    for name, kind in record_fields(record, variant).items():
+        if name == "variant":
+            described[name] = variant
+        elif (record, name) in DERIVED:
+            described[name] = describe(DERIVED[record, name](value), kind)
+        else:
+            described[name] = describe(getattr(value, name), kind)
+    return described
+
+
+def restore(document: dict[str, Any]) -> tuple[Fit, list[Expression]]:
     """From a checked document to a fit, and all the code in it, which has yet to be vetted."""
     expressions: list[Expression] = []
     fit = _build(document, "model", expressions)
-    pairs = zip(fit.terms, fit.layout.inputs, strict=True)
-    fit = replace(fit, terms=[replace(term, curve=curve) for term, curve in pairs])
+    count = len(fit.layout.inputs)
+    if fit.curves != fit.terms[:count]:
+        raise SchemaError("the terms do not begin with one curve for each input")
+    pairs = zip(fit.curves, fit.layout.inputs, strict=True)
+    curves = [replace(term, curve=curve) for term, curve in pairs]
+    fit = replace(fit, terms=[*curves, *fit.terms[count:]])
     _require_consistent(fit, document)
     return fit, expressions
 
@@ -174,18 +193,28 @@ def _build(value: Any, kind: str, expressions: list[Expression]) -> Any:
     if form == "map":
         return {key: _build(item, inner, expressions) for key, item in value.items()}
     if form == "record":
-        given = {
-            name: _build(value[name], each, expressions)
-            for name, each in SCHEMA[inner].items()
-            if (inner, name) not in DERIVED
-        }
-        built = CLASSES[inner](**given, **dict.fromkeys(ELSEWHERE.get(inner, ())))
+        built = _build_record(value, inner, expressions)
         expressions += [built] if inner == "expression" else []
         return built
     return constants.decode(value) if inner == "constant" else value
 
 
-def _require_consistent(fit: SavedFit, document: dict[str, Any]) -> None:
+def _build_record(value: dict[str, Any], record: str, expressions: list[Expression]) -> Any:
+    variant = value.get("variant")
+    if record in VARIANTS and variant not in VARIANTS[record]:
+        raise SchemaError(f"the {record} {variant!r} is unknown")
+    build = VARIANTS[record][str(variant)] if record in VARIANTS else CLASSES[record]
+    given = {
+        name: _build(value[name], kind, expressions)
+        for name, kind in record_fields(record, variant).items()
+        if name != "variant" and (record, name) not in DERIVED
+    }
+    # A term without lines of its own in the schema has all its attributes in one field.
+    state = given.pop("state", {}) if record == "term" else {}
+    return build(**given, **state, **dict.fromkeys(ELSEWHERE.get(build, ())))
+
+
+def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
     """What shapes alone cannot say."""
     layout = fit.layout
     for coding in filter(None, (layout.coding, layout.multipliers, layout.response_coding)):
@@ -196,7 +225,7 @@ def _require_consistent(fit: SavedFit, document: dict[str, Any]) -> None:
     for name, source in layout.sources.items():
         if len(source.grid) != len(fit.curve_models[name].mean):
             raise SchemaError(f"the grid of {name!r} does not match its curve model")
-    for term, found, stored in zip(fit.terms, _functions(fit), document["functions"], strict=True):
+    for term, found, stored in zip(fit.curves, _functions(fit), document["functions"], strict=True):
         if term.curve.source not in layout.sources or not (np.diff(term.curve.grid) > 0).all():
             raise SchemaError(f"{found.name!r} has no source, or its grid does not ascend")
         for name in ("knots", "coefficients"):
@@ -205,14 +234,3 @@ def _require_consistent(fit: SavedFit, document: dict[str, Any]) -> None:
                 values, stored[name], rtol=0, atol=1e-9 * size
             ):
                 raise SchemaError(f"the {name} of {found.name!r} do not match its modes")
-
-
-def unsaved_attributes() -> list[str]:
-    """Those that a working class has gained, and that the schema has not."""
-    return [
-        f"{record}.{field.name}"
-        for record, kind in CLASSES.items()
-        if is_dataclass(kind)
-        for field in fields(kind)
-        if field.name not in (*SCHEMA[record], *ELSEWHERE.get(record, ()))
-    ]

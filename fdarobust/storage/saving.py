@@ -12,8 +12,7 @@ from typing import Any
 from fdarobust._resources import one_blas_thread
 from fdarobust.design.layout import Layout
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
-from fdarobust.fit.live import AnyFit, snapshot
-from fdarobust.fit.parts import SavedFit
+from fdarobust.fit.fit import Fit
 from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
 from fdarobust.storage import archive, probes, records, schema, version2
 from fdarobust.storage.schema import VERSION
@@ -22,10 +21,12 @@ from fdarobust.storage.version1.migration import migrate
 FORMAT = "fdarobust model"
 
 
-def write(fit: AnyFit, path: str | os.PathLike[str]) -> None:
+def write(fit: Fit, path: str | os.PathLike[str]) -> None:
     layout = _storable(fit.layout)
     scope = describe_scope(layout.scope, layout.expressions, lambda f: probes.probe(layout, f))
-    document = records.describe(replace(snapshot(fit), layout=replace(layout, scope=scope)))
+    document = records.describe(
+        replace(fit.without_training(), layout=replace(layout, scope=scope))
+    )
     try:  # what could not be opened is not written
         with warnings.catch_warnings(action="ignore", category=FdaRobustWarning):
             _open(document, layout.scope)
@@ -47,7 +48,7 @@ def _storable(layout: Layout) -> Layout:
     return replace(layout, response_expression=None, response_coding=None)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> SavedFit:
+def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Fit:
     with Path(path).open("rb") as file:
         try:
             header, arrays = archive.read(file)
@@ -75,7 +76,7 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> SavedFit
             ) from error
 
 
-def _open(document: dict[str, Any], functions: Mapping[str, Any]) -> SavedFit:
+def _open(document: dict[str, Any], functions: Mapping[str, Any]) -> Fit:
     schema.check(document)
     fit, expressions = records.restore(document)
     names = fit.layout.scope

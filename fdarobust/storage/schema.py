@@ -56,6 +56,15 @@ def split(kind: str) -> tuple[str, str, str]:
     return "record" if name in SCHEMA else "plain", name, size
 
 
+def record_fields(record: str, variant: str | None) -> dict[str, str]:
+    """The type of each field. A record with a field ``variant`` may have more for each variant.
+
+    Those are listed under ``record:variant``, or under ``record:*`` for any other variant.
+    """
+    further = SCHEMA.get(f"{record}:{variant}", SCHEMA.get(f"{record}:*", {}))
+    return SCHEMA[record] | further
+
+
 def fill_added_fields(value: Any, kind: str = "model") -> None:
     """Give an older document, in place, each missing field for which the schema has a value."""
     form, inner, _ = split(kind)
@@ -65,9 +74,11 @@ def fill_added_fields(value: Any, kind: str = "model") -> None:
         for item in value if form == "list" else value.values():
             fill_added_fields(item, inner)
     elif form == "record":
-        for name, field_kind in SCHEMA[inner].items():
-            if name not in value and (inner, name) in OLDER_VALUES:
-                value[name] = _from_json(OLDER_VALUES[inner, name], field_kind)
+        variant = value.get("variant")
+        for name, field_kind in record_fields(inner, variant).items():
+            older = OLDER_VALUES.get((inner, name), OLDER_VALUES.get((f"{inner}:{variant}", name)))
+            if name not in value and older is not None:
+                value[name] = _from_json(older, field_kind)
             if name in value:
                 fill_added_fields(value[name], field_kind)
 
@@ -109,9 +120,10 @@ class _Checker:
                 self.bind(symbol, size, path, at)
         elif form == "record":
             require(isinstance(value, dict))
-            for name in sorted(value.keys() ^ SCHEMA[inner].keys()):
+            expected = record_fields(inner, value.get("variant"))
+            for name in sorted(value.keys() ^ expected.keys()):
                 raise SchemaError(f"{path}.{name} is {'unknown' if name in value else 'missing'}")
-            for name, each in SCHEMA[inner].items():
+            for name, each in expected.items():
                 self.check(value[name], each, f"{path}.{name}", at | {"": path})
         else:
             require(isinstance(value, list if form == "list" else dict))

@@ -36,8 +36,6 @@ class CurveInput:
         The place of each point in the source's grid, unless the term has all of that.
     reference : (m,) or None
         The typical curve, for ``scatter="msc"``.
-    spans_holes : bool
-        Whether integrals cross the grid's holes, as in a model from a file of version 1.
     """
 
     name: str
@@ -47,7 +45,6 @@ class CurveInput:
     multiplier: str | None = None
     columns: Ints | None = None
     reference: Floats | None = None
-    spans_holes: bool = False
 
     @property
     def penalty_weight(self) -> float:
@@ -74,11 +71,15 @@ class CurveInput:
     @cached_property
     def holes(self) -> Ints:
         """The position of each point that follows a hole in the grid."""
-        if self.spans_holes:
-            return np.zeros(0, dtype=int)
         holes, within = find_holes(self.grid), self.options.within or ()
         starts = [lies_within(self.grid, (stretch,)).argmax() for stretch in within[1:]]
         return np.setdiff1d(np.r_[holes, starts], 0).astype(int) if starts else holes
+
+    @property
+    def wraps_across_hole(self) -> bool:
+        """Whether the step from the last point round to the first is a hole."""
+        points = self.to_unit(self.grid)
+        return self.wraps and len(points) in find_holes(np.r_[points, 1 + points])
 
     @property
     def stretches(self) -> list[slice]:
@@ -92,8 +93,7 @@ class CurveInput:
         steps = np.diff(points, append=1.0 if self.wraps else points[-1])
         holes = self.holes
         steps[holes - 1] = 0
-        may_break = self.wraps and not self.spans_holes
-        if may_break and len(points) in find_holes(np.r_[points, 1 + points]):
+        if self.wraps_across_hole:
             steps[-1] = 0
         weights = (steps + np.roll(steps, 1)) / 2
         # A point between two holes stands for as much as others do.

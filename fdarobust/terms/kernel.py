@@ -12,6 +12,8 @@ import numpy as np
 
 from fdarobust._numerics import median, principal_axes, thin
 from fdarobust._typing import Floats
+from fdarobust.problem import Block
+from fdarobust.terms.base import Term, TermData
 from fdarobust.terms.linear import LinearTerm
 
 MOST_MODES = 400
@@ -85,7 +87,7 @@ class Aspects:
 
 
 @dataclass(frozen=True)
-class KernelTerm:
+class KernelTerm(Term):
     """Its columns are ``matern(distances to the landmarks) @ root - mean``.
 
     Attributes
@@ -100,6 +102,8 @@ class KernelTerm:
         The largest norm of a training row in that space.
     """
 
+    kind = "kernel"
+
     parts: list[Aspects]
     centre: Floats
     axes: Floats
@@ -109,36 +113,64 @@ class KernelTerm:
     reach: float
 
     @property
-    def positions(self) -> list[int]:
+    def label(self) -> str:
+        return "(nonlinear part)"
+
+    @property
+    def parents(self) -> list[int]:
         return [part.position for part in self.parts]
+
+    def block_columns(self, data: TermData, earlier: Sequence[Floats]) -> Floats:
+        return self.columns(earlier)
+
+    def block(self, columns: Floats) -> Block:
+        return Block.exchangeable(columns)
 
     def features(self, linear: Sequence[Floats], rows: slice = slice(None)) -> Floats:
         """``linear`` has the columns of every linear term."""
         return (_aspects(self.parts, linear, rows) - self.centre) @ self.axes
 
     def columns(self, linear: Sequence[Floats]) -> Floats:
-        result = np.empty((len(linear[self.positions[0]]), len(self.mean)))
+        result = np.empty((len(linear[self.parents[0]]), len(self.mean)))
         for start in range(0, len(result), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             squares = squared_distances(self.features(linear, rows), self.landmarks)
             result[rows] = matern(squares)[0] @ self.root - self.mean
         return result
 
-    def remoteness(self, linear: Sequence[Floats]) -> Floats:
-        """How far each row lies beyond where the function was learnt; 0 inside."""
-        ratios = [_norms(linear[part.position]) / part.reach for part in self.parts]
-        ratios.append(_norms(self.features(linear)) / self.reach)
+    def remoteness(self, columns: Sequence[Floats]) -> Floats:
+        ratios = [_norms(columns[part.position]) / part.reach for part in self.parts]
+        ratios.append(_norms(self.features(columns)) / self.reach)
         return np.maximum(np.max(ratios, axis=0) - FADES_BEYOND, 0)
 
-    def gradients(self, linear: Sequence[Floats], coef: Floats) -> dict[int, Floats]:
-        """Of ``columns @ coef`` in each of its curves' leading columns, a row per sample."""
-        features = self.features(linear)
-        pulls = 2 * matern(squared_distances(features, self.landmarks))[1] * (self.root @ coef)
-        slopes = (pulls.sum(axis=1)[:, None] * features - pulls @ self.landmarks) @ self.axes.T
+    def gradients(self, columns: Sequence[Floats], coef: Floats) -> dict[int, Floats]:
+        features = self.features(columns)
+        slopes = self._radial_slopes(features) * (self.root @ coef)
+        in_features = slopes.sum(axis=1)[:, None] * features - slopes @ self.landmarks
+        return self._chain_to_curves(columns, in_features @ self.axes.T)
+
+    def mean_gradient_maps(self, columns: Sequence[Floats], share: Floats) -> dict[int, Floats]:
+        features = self.features(columns)
+        slopes = share[:, None] * self._radial_slopes(features)
+        totals = {p.position: np.zeros((len(p.origin), len(self.landmarks))) for p in self.parts}
+        # One feature at a time, so that no array has rows, landmarks and features at once.
+        for axis, feature, marks in zip(self.axes.T, features.T, self.landmarks.T, strict=True):
+            along_feature = slopes * (feature[:, None] - marks)
+            directions = self._chain_to_curves(columns, np.tile(axis, (len(share), 1)))
+            for j, direction in directions.items():
+                totals[j] += direction.T @ along_feature
+        return {j: total @ self.root for j, total in totals.items()}
+
+    def _radial_slopes(self, features: Floats) -> Floats:
+        """Times ``features - landmark``, the gradient of each row's correlation with a landmark."""
+        return 2 * matern(squared_distances(features, self.landmarks))[1]
+
+    def _chain_to_curves(self, columns: Sequence[Floats], in_aspects: Floats) -> dict[int, Floats]:
+        """Apply the chain rule, from gradients in all aspects to those in each curve's columns."""
         edges = np.cumsum([2 * len(part.origin) for part in self.parts])[:-1]
         return {
-            part.position: part.pull_back(linear[part.position], own)
-            for part, own in zip(self.parts, np.hsplit(slopes, edges), strict=True)
+            part.position: part.pull_back(columns[part.position], own)
+            for part, own in zip(self.parts, np.hsplit(in_aspects, edges), strict=True)
         }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -10,6 +11,8 @@ from scipy import sparse
 
 from fdarobust._numerics import median, robust_sd, thin
 from fdarobust._typing import Floats
+from fdarobust.problem import Block
+from fdarobust.terms.base import Term, TermData
 from fdarobust.terms.basis import Basis
 from fdarobust.terms.inputs import CurveInput
 from fdarobust.terms.modes import Modes, cosine_modes, orthonormal_modes
@@ -27,18 +30,31 @@ ROWS_FOR_CENTRE = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class LinearTerm:
+class LinearTerm(Term):
     """One coefficient function.
 
     Its columns are ``multiplier * (integrals - centre) @ modes / scale``, where the integrals are
     those of the curve against each B-spline of ``basis``, over the domain mapped to [0, 1].
     """
 
+    kind = "curve"
+
     curve: CurveInput
     basis: Basis
     modes: Modes
     centre: Floats
     scale: float
+
+    @property
+    def label(self) -> str:
+        return self.curve.name
+
+    def block_columns(self, data: TermData, earlier: Sequence[Floats]) -> Floats:
+        return self.columns(data.curves[self.label], data.multipliers[self.label])
+
+    def block(self, columns: Floats) -> Block:
+        curve = self.curve
+        return Block(columns, self.modes.roughness, curve.penalty_weight, curve.length, self.scale)
 
     @cached_property
     def _bsplines(self) -> sparse.csr_array:
@@ -76,6 +92,16 @@ class LinearTerm:
         if curve.reference is not None:
             idle = np.linalg.qr(root * np.column_stack([idle, curve.reference]))[0] / root
         return values - idle @ ((idle.T * curve.weights) @ values)
+
+
+def curve_terms(terms: Sequence[Term]) -> list[LinearTerm]:
+    """The curves among a model's terms. They come first, so they keep their positions."""
+    return [term for term in terms if isinstance(term, LinearTerm)]
+
+
+def plain_curves(curves: Sequence[LinearTerm]) -> list[int]:
+    """The positions of the curves that are not in an interaction, and so can act nonlinearly."""
+    return [j for j, term in enumerate(curves) if term.curve.multiplier is None]
 
 
 def learn_term(

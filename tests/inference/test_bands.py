@@ -85,9 +85,9 @@ def test_the_kernels_mean_gradient():
     sample = simulate(120, 1, **ROUGH)
     data = sample.data | {"y": sample.y + sample.signal**2 / 10}
     fit = model(sample.formula, data).fit(nonlinear=True)._fit
-    matrix = bands._mean_gradients(fit.estimate, fit.nonlinear.kernel)[0]
+    matrix = bands._mean_gradient_maps(fit.estimate)[0][len(fit.curves)]
     expected = fit.sensitivity.means[0] - fit.outcome.coefficients.blocks[0]
-    np.testing.assert_allclose(matrix @ fit.nonlinear.coef, expected, atol=1e-8)
+    np.testing.assert_allclose(matrix @ fit.outcome.coefficients.blocks[-1], expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("scatter", ["snv", "msc", "detrend"])

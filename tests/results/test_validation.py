@@ -61,7 +61,7 @@ def test_a_rare_class_is_spread_over_the_folds():
     sample = simulate(100, 1, curves="rough", noise=1)
     y = sample.y > np.quantile(sample.y, 0.9)
     results = fr.FunctionalLinearModel(y, sample.curves, family="binomial").fit()
-    assert [y[test].sum() for _, test in make_splits(results._live, 5, 0)] == [2] * 5
+    assert [y[test].sum() for _, test in make_splits(results._fit, 5, 0)] == [2] * 5
     found = results.validate()
     assert found.auc == pytest.approx(metrics.roc_auc_score(y, found.predicted))
     assert found.brier == pytest.approx(metrics.brier_score_loss(y, found.predicted))

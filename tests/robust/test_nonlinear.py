@@ -141,7 +141,7 @@ def test_a_saved_model_predicts_alike_and_holds_no_curve(fitted, tmp_path):
     loaded, curves = fr.load(tmp_path / "model"), draw(200, 0)[0]
     frames = [each.get_prediction(curves).summary_frame() for each in (fitted, loaded)]
     assert frames[0].equals(frames[1])
-    kernel = loaded._fit.nonlinear.kernel
+    kernel = loaded._fit.terms[-1]
     features = kernel.features(fitted._fit.estimate.problem.columns)
     to_rows = np.linalg.norm(kernel.landmarks[:, None] - features, axis=2).min(axis=1)
     between = np.sort(np.linalg.norm(features[:, None] - features, axis=2), axis=1)[:, 1]

@@ -39,7 +39,9 @@ def saved(tmp_path_factory):
 
 def test_the_schema_uses_each_of_its_records_and_a_file_names_no_class(saved):
     types = " ".join(kind for fields in schema.SCHEMA.values() for kind in fields.values())
-    assert set(schema.SCHEMA) - set(re.findall(r"\w+", types)) == {"model"}
+    assert {name.partition(":")[0] for name in schema.SCHEMA} - set(re.findall(r"\w+", types)) == {
+        "model"
+    }
     words = set(re.findall(r"\w+", contents(saved[1])[1]["header"].tobytes().decode()))
     assert not words & {kind.__name__ for kind in records.CLASSES.values()}
 
@@ -58,13 +60,13 @@ def test_the_coefficient_functions_can_be_read_without_the_package(saved):
 @pytest.mark.parametrize(
     ("where", "damage", "message"),
     [
-        (("terms", 1, "centre"), lambda a: a[1:], r"terms\[1\].centre has n@G = 8"),
+        (("terms", 1, "centre"), lambda a: a[1:], r"terms\[1\].centre has n@T = 8"),
         (("terms", 0, "centre"), lambda a: a * np.nan, "centre is not finite"),
         (("terms", 0, "centre"), lambda a: a.astype(str), "centre is not of type"),
         (("terms", 0, "scale"), lambda _: np.inf, "scale is not of type number"),
         (("terms", 0, "basis", "size"), lambda _: 10**9, "size has 1000000000"),
         (("terms", 0, "basis", "degree"), lambda _: True, "degree is not of type integer"),
-        (("terms",), lambda terms: terms[:1], "has G = 1"),
+        (("terms",), lambda terms: terms[:1], "has T = 2|has T = 1"),
         (("terms", 0), lambda term: term | {"more": 1}, "more is unknown"),
         (("terms", 0, "modes"), lambda _: {}, "is missing"),
         (("layout", "carriers"), np.ravel, "carriers is not of type"),

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 import subprocess
@@ -11,6 +12,7 @@ from helpers import quick
 
 import fdarobust as fr
 from fdarobust.exceptions import ModelFileError, NotAvailableError
+from fdarobust.fit.fit import PARTS
 from fdarobust.storage import records, schema
 
 FORMULA = "fat ~ f(absorbance, n_basis=12) + f(absorbance, deriv=1, n_basis=8):C(g)"
@@ -79,7 +81,14 @@ def test_the_first_fixture_still_opens():
 
 
 def test_the_schema_has_every_attribute():
-    assert records.unsaved_attributes() == []
+    assert set(schema.SCHEMA["model"]) == {"layout", "terms", "outcome", "functions", *PARTS}
+    classes = [(record, None, kind) for record, kind in records.CLASSES.items()]
+    for record, variants in records.VARIANTS.items():
+        classes += [(record, variant, kind) for variant, kind in variants.items()]
+    for record, variant, kind in classes:
+        saved = {*schema.record_fields(record, variant), *records.ELSEWHERE.get(kind, ())}
+        if dataclasses.is_dataclass(kind) and "state" not in saved:
+            assert {field.name for field in dataclasses.fields(kind)} <= saved, record
 
 
 def cube(values):

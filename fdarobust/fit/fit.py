@@ -1,0 +1,259 @@
+"""The one record of a fitted model, whether it was just fitted or loaded from a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from fdarobust._resources import one_blas_thread
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.data.completion import CurveModel
+from fdarobust.design.layout import Layout, Sample
+from fdarobust.estimate import Estimate
+from fdarobust.exceptions import NotAvailableError
+from fdarobust.fit.parts import Assessment, Optimum, Outcome, Subjects
+from fdarobust.fit.training import (
+    Training,
+    assess,
+    check_linearity,
+    describe_outcome,
+    describe_subjects,
+)
+from fdarobust.inference.bands import Uncertainty, measure_uncertainty
+from fdarobust.inference.conformal import Calibration, calibrate
+from fdarobust.inference.importance import measure_importance
+from fdarobust.inference.novelty import Fence, build_fences, covariate_ranges
+from fdarobust.inference.scalars import ScalarErrors, measure_scalars
+from fdarobust.inference.sensitivity import (
+    Nonlinear,
+    Sensitivity,
+    measure_fallback,
+    measure_sensitivity,
+)
+from fdarobust.inference.significance import CurveTests, measure_significance
+from fdarobust.inference.statistics import Statistics, measure_statistics
+from fdarobust.lasso.path import Path, trace_path
+from fdarobust.lasso.search import Search
+from fdarobust.terms.base import Term
+from fdarobust.terms.linear import LinearTerm, curve_terms
+
+T = TypeVar("T")
+# A file gets the curves' tests unasked only if they are quick: up to so many curves and rows.
+QUICK_TEST_CURVES, QUICK_TEST_ROWS = 12, 5000
+
+
+class Part(Generic[T]):
+    """A property of `Fit` that a file holds. With training rows it is computed when first read."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, fit: Fit, owner: type) -> T:
+        if self.name not in fit.known:
+            with one_blas_thread():
+                fit.known[self.name] = self.compute(fit)
+        return fit.known[self.name]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Everything that is known of a fitted model.
+
+    Attributes
+    ----------
+    layout : Layout
+        How data become the terms' variables.
+    terms : list of Term
+        In the order of the outcome's blocks of coefficients. The `curves` come first.
+    outcome : Outcome
+    training : Training or None
+        None for a model from a file.
+    known : dict
+        The value of each `Part` that has been computed or loaded.
+    """
+
+    layout: Layout
+    terms: list[Term]
+    outcome: Outcome
+    training: Training | None = None
+    known: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, training: Training) -> Fit:
+        return cls(training.layout, training.estimate.terms, describe_outcome(training), training)
+
+    @classmethod
+    def from_parts(cls, layout: Layout, terms: list[Term], outcome: Outcome, **parts: Any) -> Fit:
+        """A fit without training rows. It needs a value for each of `PARTS`."""
+        return cls(layout, terms, outcome, None, parts)
+
+    def with_parts(self, **parts: Any) -> Fit:
+        """A copy in which some parts have other values."""
+        return replace(self, known=self.known | parts)
+
+    def without_training(self) -> Fit:
+        """The fit as a file holds it, with every part computed."""
+        quick = len(self.curves) <= QUICK_TEST_CURVES and self.outcome.nobs <= QUICK_TEST_ROWS
+        skipped = () if quick or "curve_tests" in self.known else ("curve_tests",)
+        parts = {name: None if name in skipped else getattr(self, name) for name in PARTS}
+        return Fit.from_parts(self.layout, self.terms, self.outcome, **parts)
+
+    # The terms
+
+    @property
+    def curves(self) -> list[LinearTerm]:
+        """The leading ``terms``, one for each of the layout's inputs."""
+        return curve_terms(self.terms)
+
+    @property
+    def kept_curves(self) -> Bools:
+        return self.outcome.coefficients.kept[: len(self.layout.inputs)]
+
+    @property
+    def reported_coefficients(self) -> list[Floats]:
+        """Each term's coefficients or, in a nonlinear fit, the mean gradient of the prediction."""
+        if self.sensitivity is None:
+            return self.outcome.coefficients.blocks
+        return self.sensitivity.means
+
+    @property
+    def reported_scalars(self) -> tuple[Floats, list[Floats]]:
+        """Matrices from the coefficients to the scalar ones for uncentred, unscaled variables."""
+        units, blocks = self.outcome.units, self.outcome.coefficients.blocks
+        of_scalars = np.diag(1 / units.scalar_scale)
+        of_scalars[0] -= units.scalar_centre / units.scalar_scale
+        of_blocks: list[Floats] = [np.zeros((len(of_scalars), len(coef))) for coef in blocks]
+        for j, (carrier, term) in enumerate(zip(self.layout.carriers, self.curves, strict=True)):
+            of_blocks[j] = -np.outer(carrier, term.origin)
+        return of_scalars, of_blocks
+
+    # The training rows. For a loaded model, each of these raises NotAvailableError.
+
+    def require_training(self) -> Training:
+        if self.training is None:
+            raise NotAvailableError(
+                "A loaded model holds nothing about single rows of its training data. Use "
+                "predict(), or refit; pickle keeps the data, for files that you trust."
+            )
+        return self.training
+
+    @property
+    def sample(self) -> Sample:
+        return self.require_training().sample
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.require_training().estimate
+
+    @property
+    def rulings(self) -> Ints:
+        return self.require_training().rulings
+
+    @property
+    def place(self) -> Ints:
+        """The position of each of the sample's rows in the estimate's problem."""
+        return self.estimate.place
+
+    # The group lasso's diagnostics: None for a method that has no lasso.
+
+    @Part
+    def optimum(self) -> Optimum | None:
+        lasso = self.estimate.lasso
+        if lasso is None:
+            return None
+        return Optimum(lasso.fit.objective, lasso.fit.gap, lasso.fit.n_iter)
+
+    @Part
+    def search(self) -> Search | None:
+        """None also if ``lam`` and ``phi`` were given."""
+        return self.estimate.search
+
+    @Part
+    def path(self) -> Path | None:
+        lasso = self.estimate.lasso
+        return None if lasso is None else trace_path(lasso).of_leading(len(self.curves))
+
+    # What results report
+
+    @Part
+    def assessment(self) -> Assessment:
+        return assess(self.require_training(), self.reported_coefficients)
+
+    @Part
+    def subjects(self) -> Subjects | None:
+        return describe_subjects(self.require_training())
+
+    @Part
+    def sensitivity(self) -> Sensitivity | None:
+        return measure_sensitivity(self.estimate)
+
+    @Part
+    def linearity(self) -> Floats | None:
+        return check_linearity(self.estimate, self.assessment.effects)
+
+    @Part
+    def statistics(self) -> Statistics:
+        return measure_statistics(self.estimate, self.require_training().copies)
+
+    @Part
+    def scalar_errors(self) -> ScalarErrors:
+        sampling = self.require_training().sampling
+        return measure_scalars(self.estimate, sampling, *self.reported_scalars)
+
+    @Part
+    def curve_tests(self) -> CurveTests | None:
+        """None if the model was saved without them."""
+        return measure_significance(self.estimate, self.require_training().sampling)
+
+    @Part
+    def uncertainty(self) -> Uncertainty:
+        """For pointwise bands."""
+        return self._uncertainty(cautious=False)
+
+    @Part
+    def cautious(self) -> Uncertainty:
+        """For simultaneous bands and the effects of stretches."""
+        return self._uncertainty(cautious=True)
+
+    def _uncertainty(self, cautious: bool) -> Uncertainty:
+        sampling = self.require_training().sampling
+        return measure_uncertainty(self.estimate, sampling, self.reported_coefficients, cautious)
+
+    @Part
+    def importance(self) -> list[Floats] | None:
+        """None if the model was saved without it."""
+        return measure_importance(self.estimate, self.sample.predictors.curves)
+
+    # What predictions need
+
+    @Part
+    def nonlinear(self) -> Nonlinear | None:
+        return measure_fallback(self.estimate)
+
+    @Part
+    def calibration(self) -> Calibration:
+        return calibrate(self.estimate, signed=self.outcome.quantile not in (None, 0.5))
+
+    @Part
+    def fences(self) -> dict[str, Fence]:
+        return build_fences(self.estimate)
+
+    @Part
+    def ranges(self) -> Floats:
+        return covariate_ranges(self.estimate)
+
+    @Part
+    def curve_models(self) -> dict[str, CurveModel]:
+        return {name: self.require_training().curve_model(name) for name in self.layout.sources}
+
+    def curve_model(self, name: str) -> CurveModel:
+        """One of `curve_models`, without learning the others."""
+        if "curve_models" in self.known:
+            return self.curve_models[name]
+        return self.require_training().curve_model(name)
+
+
+PARTS = [name for name, attribute in vars(Fit).items() if isinstance(attribute, Part)]

@@ -1,0 +1,162 @@
+"""The training rows of a fit, and the parts of its record that are measured on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fdarobust._numerics import thin
+from fdarobust._typing import Floats, Ints
+from fdarobust.data.completion import MOST_CURVES, CurveModel, learn_from_gaps
+from fdarobust.design.layout import Layout, Sample
+from fdarobust.estimate import Estimate
+from fdarobust.fit.parts import Assessment, Outcome, Subjects
+from fdarobust.inference.sandwich import Sampling
+from fdarobust.lasso.path import effect_size
+from fdarobust.mixed.curvature import measure_curvature
+from fdarobust.robust.selection import evidence_needed
+from fdarobust.terms.linear import plain_curves
+
+# The summary's check of linearity looks at no more curves than this, the strongest first.
+MOST_CHECKED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A sample with its estimate. No model file holds any of this.
+
+    ``rulings`` is 1 for each row in ``keep=``, -1 for each in ``drop=``, and 0 for the others.
+    """
+
+    layout: Layout
+    sample: Sample
+    estimate: Estimate
+    rulings: Ints
+    _curve_models: dict[str, CurveModel] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def copies(self) -> Floats:
+        """How many observations each of the problem's rows stands for."""
+        if self.layout.weight_type == "relative":
+            return 1.0 * np.bincount(self.estimate.place)
+        return self.estimate.problem.weights
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.estimate, self.copies)
+
+    def curve_model(self, name: str) -> CurveModel:
+        """The model that fills gaps in new curves of one variable."""
+        known = self.layout.sources[name].model
+        if known is not None:
+            return known
+        if name not in self._curve_models:
+            # A fault that was set aside must not be filled into new curves.
+            rows = np.flatnonzero(self.estimate.weights[self.estimate.place])
+            curves = self.sample.predictors.curves[name][rows[thin(len(rows), MOST_CURVES)]]
+            self._curve_models[name] = learn_from_gaps(curves)
+        return self._curve_models[name]
+
+
+def describe_outcome(training: Training) -> Outcome:
+    sample, estimate, rulings = training.sample, training.estimate, training.rulings
+    options, problem = estimate.options, estimate.problem
+    step, choice = estimate.step, estimate.choice
+    curves = np.arange(len(estimate.curves))
+    threshold = None
+    if options.method == "huber" and estimate.lasso is not None:
+        threshold = float(estimate.lasso.lasso.loss.box[1] * problem.units.y_scale)
+    return Outcome(
+        method=options.method,
+        quantile=None if options.quantile is None else float(options.quantile),
+        penalty=options.penalty,
+        criterion=options.chosen_by,
+        standardize=bool(options.standardize),
+        asked_nonlinear=bool(options.nonlinear),
+        huber_threshold=threshold,
+        family=problem.family,
+        lam=step.lam,
+        phi=step.phi,
+        converged=bool(estimate.converged),
+        nobs=len(sample.y),
+        total_weight=float(sample.weights.sum()),
+        n_subjects=None if sample.subjects is None else int(sample.subjects.max()) + 1,
+        n_dropped=int((~sample.kept).sum()),
+        n_ruled_in=int((rulings > 0).sum()),
+        n_ruled_out=int((rulings < 0).sum()),
+        n_filled=sample.n_filled,
+        units=problem.units,
+        coefficients=estimate.coefficients,
+        kept_by_lasso=step.kept[curves],
+        nearness=step.nearness[curves],
+        penalty_weights=step.penalty_weights[curves],
+        evidence=None if choice is None else np.maximum(choice.evidence[curves], 0),
+        evidence_needed=evidence_needed(problem),
+        shared=np.isin(curves, [] if choice is None else choice.shared),
+    )
+
+
+def assess(training: Training, reported: list[Floats]) -> Assessment:
+    """Measure the held-out errors, and the effects of the ``reported`` coefficients."""
+    estimate = training.estimate
+    problem, used, place = estimate.problem, estimate.used, estimate.place
+    unit, share = problem.units.y_scale, used / used.sum()
+    pairs = zip(problem.columns, reported, strict=True)
+    effects = np.array([effect_size(block @ coef, share) for block, coef in pairs])
+    resid = problem.y - problem.family.mean(estimate.held_out)
+    level = estimate.options.quantile or 0.5
+    unusual = estimate.flags.strangeness(estimate.kept_terms) > 0
+    return Assessment(
+        scale=estimate.scale * unit,
+        effects=effects * unit,
+        freedom=estimate.freedom,
+        is_zero_one=np.array_equal(np.unique(training.sample.y), [0, 1]),
+        n_set_aside=int((estimate.weights[place] == 0).sum()),
+        n_unusual=int((unusual & (estimate.weights > 0))[place].sum()),
+        held_out_rmse=unit * _tested_mean(resid**2, used) ** 0.5,
+        held_out_rmse_all=unit * _tested_mean(resid**2, problem.weights) ** 0.5,
+        held_out_rsquared=_rsquared(problem.y, resid, used),
+        held_out_rsquared_all=_rsquared(problem.y, resid, problem.weights),
+        held_out_mae=unit * _tested_mean(np.abs(resid), used),
+        held_out_check=unit * _tested_mean(resid * (level - (resid < 0)), used),
+    )
+
+
+def _tested_mean(values: Floats, weights: Floats) -> float:
+    """The weighted mean over the rows that have a held-out value; NaN if none has."""
+    tested = ~np.isnan(values) & (weights > 0)
+    return float(np.average(values[tested], weights=weights[tested])) if tested.any() else np.nan
+
+
+def _rsquared(y: Floats, resid: Floats, weights: Floats) -> float:
+    y = np.where(np.isnan(resid), np.nan, y)
+    variance = _tested_mean((y - _tested_mean(y, weights)) ** 2, weights)
+    return 1 - _tested_mean(resid**2, weights) / (variance or np.nan)
+
+
+def describe_subjects(training: Training) -> Subjects | None:
+    """Return None if the fit has no random intercept."""
+    estimate, labels = training.estimate, training.sample.subject_labels
+    effects = estimate.subject_effects
+    if effects is None or labels is None:
+        return None
+    mixed, unit = estimate.mixed, estimate.problem.units.y_scale
+    variance = mixed.working.ratio * mixed.error_variance * unit**2
+    intercepts, names = mixed.working.intercepts, [str(label) for label in labels]
+    assert intercepts is not None
+    return Subjects(float(variance), names, effects * unit, intercepts.reliability)
+
+
+def check_linearity(estimate: Estimate, effects: Floats) -> Floats | None:
+    """Return a quick test's p-value and forecast error ratio, for a linear default fit."""
+    if estimate.options.nonlinear or not estimate.is_mixed_model:
+        return None
+    plain = plain_curves(estimate.curves)
+    strongest_first = np.lexsort((-estimate.step.nearness, -effects)).tolist()
+    checked = [j for j in strongest_first if j in plain][:MOST_CHECKED]
+    if not checked:
+        return None
+    found = measure_curvature(estimate.mixed, estimate.curves, checked)
+    return np.array([found.pvalue, found.error_ratio])
