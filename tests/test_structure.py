@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import fdarobust as fr
+from fdarobust.families import FAMILIES
+from fdarobust.terms.registry import TERMS
 
 ROOT = Path(fr.__file__).parent
 # Each list runs from the bottom up. A part may import from its own level and from those below.
@@ -72,3 +74,63 @@ def test_imports_point_down_and_stay_in_their_wing(module):
 def test_no_modules_import_each_other():
     graph = {module: set(imports(module)) & TREES.keys() for module in TREES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(TREES)
+
+
+def words(node):
+    """The names and the texts in an expression."""
+    for each in ast.walk(node):
+        if isinstance(each, ast.Constant) and isinstance(each.value, str):
+            yield repr(each.value)
+        elif isinstance(each, ast.Name):
+            yield each.id
+        elif isinstance(each, ast.Attribute):
+            yield each.attr
+
+
+def questions(tree, names):
+    """The code that compares with one of ``names``, tests for it or looks something up by it."""
+    for node in ast.walk(tree):
+        asked = []
+        if isinstance(node, ast.Compare):
+            asked = [node.left, *node.comparators]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"):
+            asked = node.args[1:]
+        elif isinstance(node, ast.Match):
+            asked = [case.pattern for case in node.cases]
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            asked = getattr(node.func.value, "keys", [])
+        elif isinstance(node, ast.Subscript):
+            asked = getattr(node.value, "keys", [])
+        if any(names.intersection(words(each)) for each in asked if each is not None):
+            yield ast.unparse(node)
+
+
+def names_of(registry):
+    """Each registered name, and the names of its class and of the bases under the common one."""
+    bases = {base.__name__ for kind in registry.values() for base in kind.__mro__}
+    return (bases | set(map(repr, registry))) - {"Family", "Term", "ABC", "object"}
+
+
+@pytest.mark.parametrize(("home", "registry"), [("families", FAMILIES), ("terms", TERMS)])
+def test_only_its_own_folder_asks_which_family_or_term_it_has(home, registry):
+    asking = {
+        module: found
+        for module, tree in TREES.items()
+        if part_of(module) != home and (found := list(questions(tree, names_of(registry))))
+    }
+    assert not asking
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "family.name == 'poisson'",
+        "name in ('gaussian', 'other')",
+        "isinstance(family, (families.Binomial, int))",
+        "{'binomial': 1}.get(name)",
+        "{'binomial': 1}[name]",
+        "match family:\n  case Poisson(): pass",
+    ],
+)
+def test_such_a_question_is_noticed(code):
+    assert list(questions(ast.parse(code), names_of(FAMILIES)))

@@ -15,7 +15,7 @@ from fdarobust.data.identifiers import number_ids
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.identify import find_carriers, require_identifiable
-from fdarobust.design.layout import Layout, numeric_variables
+from fdarobust.design.layout import Layout, TermCall, batch_dependent_calls, numeric_variables
 from fdarobust.design.learn_source import learn_source, outline_source, read_within
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
@@ -23,7 +23,7 @@ from fdarobust.design.roles import find_roles, learn_response, read_weights, sca
 from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
-from fdarobust.formula.parsing import CurveFactor, Formula
+from fdarobust.formula.parsing import CallFactor, CurveFactor, Formula
 from fdarobust.formula.scalars import Coding, learn_coding, stand_in
 from fdarobust.formula.transforms import CurveRequest
 from fdarobust.terms.inputs import CurveInput, make_input
@@ -50,6 +50,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         sources[name], placed[name] = learn_source(source, rows.curves.pop(name))
     multipliers = _learn_multipliers(formula, rows)
     inputs = _inputs(formula, multipliers, sources, len(y))
+    calls = [_learn_call(call, rows, formula) for call in formula.calls]
     layout = Layout(
         formula=formula.text,
         response=formula.response.label,
@@ -63,6 +64,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         exog=formula.exog,
         batch_dependent=(
             *batch_dependent_scalars(coding, rows.scalars, scalars, formula.scope),
+            *batch_dependent_calls(calls, rows.scalars, formula.scope),
             *rows.batch_dependent,
         ),
         family=options.family,
@@ -75,7 +77,8 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
             for role, given in options.roles.items()
             if role != "weights"
         },
-        covariates=numeric_variables(coding, rows.scalars),
+        covariates=numeric_variables([coding, *(call.arguments for call in calls)], rows.scalars),
+        calls=calls,
     )
     predictors = layout.make_predictors(rows.scalars, scalars, placed)
     subjects = labels = None
@@ -102,6 +105,7 @@ def _gather(
     for factor, _ in formula.curve_terms:
         factors.setdefault(factor.source.label, []).append(factor)
     expressions = [formula.response, *(each for term in formula.scalar_terms for each in term)]
+    expressions += [argument for call in formula.calls for argument in call.arguments]
     names = [name for expression in expressions for name in expression.variables.values()]
     roles = find_roles(table, options.roles)
     rows = gather(
@@ -164,6 +168,12 @@ def _usable_rows(rows: Rows, options: ModelOptions) -> tuple[Bools, Floats, str]
             "Pass weight_type='relative'."
         )
     return keep, weights, weight_type
+
+
+def _learn_call(call: CallFactor, rows: Rows, formula: Formula) -> TermCall:
+    terms = [(argument,) for argument in call.arguments]
+    coding = learn_coding(terms, rows.scalars, formula.scope)
+    return TermCall(call.label, call.kind, coding, call.options)
 
 
 def _learn_multipliers(formula: Formula, rows: Rows) -> Coding | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -26,6 +26,16 @@ from fdarobust.formula.scalars import Coding
 from fdarobust.terms.inputs import CurveInput
 
 __all__ = ["Layout", "NewRows", "Predictors", "Sample"]
+
+
+@dataclass(frozen=True)
+class TermCall:
+    """A `ScalarTerm` as the formula asks for it. ``arguments`` makes its variables' columns."""
+
+    label: str
+    kind: str
+    arguments: Coding
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,8 @@ class Layout:
         None if it was given as values.
     covariates : tuple of str
         The numeric variables behind the scalar terms.
+    calls : list of TermCall
+        The penalised terms in scalars.
     """
 
     formula: str
@@ -76,12 +88,27 @@ class Layout:
     weight_type: str | None = None
     roles: dict[str, str | None] = field(default_factory=dict)
     covariates: tuple[str, ...] = ()
+    calls: list[TermCall] = field(default_factory=list)
+
+    @property
+    def scalar_codings(self) -> list[Coding]:
+        """The coding of the scalar columns, then that of each call's arguments."""
+        return [self.coding, *(call.arguments for call in self.calls)]
+
+    @property
+    def scalar_expressions(self) -> list[Expression]:
+        return [each for coding in self.scalar_codings for each in coding.expressions]
+
+    @property
+    def codings(self) -> list[Coding]:
+        optional = self.multipliers, self.response_coding
+        return [*self.scalar_codings, *(coding for coding in optional if coding is not None)]
 
     @property
     def expressions(self) -> list[Expression]:
         multiplying = self.multipliers.expressions if self.multipliers else []
         return [
-            *self.coding.expressions,
+            *self.scalar_expressions,
             *multiplying,
             *(s.expression for s in self.sources.values()),
         ]
@@ -106,7 +133,7 @@ class Layout:
         table = Table(data, self.apart)
         given = {"offset": offset, "exposure": exposure, "subjects": subjects}
         roles = self._new_roles(table, given)
-        expressions = self.coding.expressions
+        expressions = self.scalar_expressions
         if response is True:
             expressions = [*expressions, self._response_in(table)]
         elif response is not False and response is not None:
@@ -170,6 +197,7 @@ class Layout:
         _refuse_batch_dependent(
             batch_dependent_scalars(self.coding, rows.scalars, scalars, self.scope)
         )
+        _refuse_batch_dependent(batch_dependent_calls(self.calls, rows.scalars, self.scope))
         placed = {
             name: source.on_grid(rows.curves[name], partial(get_model, name))
             for name, source in self.sources.items()
@@ -193,6 +221,7 @@ class Layout:
             read_offset(rows),
             {name: as_numbers(rows[name], name) for name in self.covariates},
             {name: filling for name, (_, filling) in placed.items() if filling is not None},
+            {call.label: call.arguments.matrix(rows, self.scope) for call in self.calls},
         )
 
 
@@ -204,9 +233,21 @@ def _refuse_batch_dependent(labels: Sequence[str]) -> None:
         )
 
 
-def numeric_variables(coding: Coding, rows: pd.DataFrame) -> tuple[str, ...]:
+def batch_dependent_calls(
+    calls: Sequence[TermCall], rows: pd.DataFrame, scope: Mapping[str, Any]
+) -> list[str]:
+    """The labels of the calls with an argument that depends on the other rows."""
+    return [
+        call.label
+        for call in calls
+        if batch_dependent_scalars(call.arguments, rows, call.arguments.matrix(rows, scope), scope)
+    ]
+
+
+def numeric_variables(codings: Sequence[Coding], rows: pd.DataFrame) -> tuple[str, ...]:
     names = dict.fromkeys(
         name
+        for coding in codings
         for factor in coding.factors
         if factor.levels is None
         for name in factor.expression.variables.values()

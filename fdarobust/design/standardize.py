@@ -12,6 +12,7 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.problem import Problem, Units
 from fdarobust.terms.base import Term
 from fdarobust.terms.linear import learn_term
+from fdarobust.terms.registry import scalar_terms
 
 
 def make_problem(
@@ -42,6 +43,11 @@ def make_problem(
         term, columns = learn_term(curve, values, multiplier, weights, fine)
         terms.append(term)
         blocks.append(replace(term.block(columns), source=list(distinct).index(id(values))))
+    for call in layout.calls:
+        values = predictors.arguments[call.label]
+        scalar_term = scalar_terms()[call.kind].learn(call.label, values, weights, **call.options)
+        terms.append(scalar_term)
+        blocks.append(scalar_term.block(scalar_term.columns(values)))
     problem = Problem(
         response.y,
         weights,
@@ -67,6 +73,7 @@ def _first_copies(sample: Sample, rulings: Ints) -> Ints:
     if len(np.unique(sample.y)) == len(own):
         return own
     parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
+    parts += sample.predictors.arguments.values()
     for column in sample.subjects, sample.predictors.offset, rulings:
         if column is not None:
             parts.append(column[:, None].astype(float))

@@ -193,6 +193,17 @@ class Family(ABC):
         """
         return self
 
+    def sound_laws(
+        self, y: Floats, eta: Floats, variance: Floats, weights: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The laws that a sound response may follow, around a held-out ``eta`` of this variance.
+
+        Returns the density (L, n) of ``y`` under each of L laws, and each row's mean and standard
+        deviation. The default method chooses among them; it has its own laws for additive errors.
+        """
+        mean = self.mean(eta)
+        return np.exp(self.log_density(y, eta))[None], mean, np.sqrt(self.variance(mean))
+
     # Inference and reporting
 
     def log_likelihood(

@@ -11,6 +11,9 @@ from fdarobust._typing import Floats
 from fdarobust.families.base import LEAST_WEIGHT, Family, bounded
 from fdarobust.solver import LogisticLoss, Loss
 
+# Factors by which the log odds of sound rows may be steeper than the fitted ones.
+STEEPER = np.array([1, 1.4, 2, 3, 5])
+
 
 @dataclass(frozen=True)
 class Binomial(Family):
@@ -48,6 +51,16 @@ class Binomial(Family):
 
     def quantile(self, level: float | Floats, mu: Floats) -> Floats:
         return np.where(level > 1 - mu, 1.0, 0.0)
+
+    def sound_laws(
+        self, y: Floats, eta: Floats, variance: Floats, weights: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Wrong labels flatten a fit, so the sound rows may follow a steeper one."""
+        centre = self.link(weights @ y / weights.sum())
+        eta = eta / np.sqrt(1 + np.pi / 8 * variance)  # averaged over its own uncertainty
+        densities = np.exp(self.log_density(y, centre + STEEPER[:, None] * (eta - centre)))
+        mean = self.mean(eta)
+        return densities, mean, np.sqrt(self.variance(mean))
 
     def error_figures(self, rmse: float, mae: float) -> dict[str, float]:
         return {"Brier": rmse**2}

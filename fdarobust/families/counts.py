@@ -20,7 +20,8 @@ from fdarobust.families.base import (
 from fdarobust.solver import LogisticLoss, Loss, PoissonLoss
 
 ALPHA_RANGE = 1e-6, 1e3
-# The values of alpha that are tried for a prediction interval.
+# The values of alpha that are tried for the sound rows, and for a prediction interval.
+SOUND_ALPHAS = np.geomspace(1e-4, 3, 12)
 HELD_OUT_ALPHAS = np.geomspace(1e-6, 30, 80)
 # The log of a count's mean is never taken to be less certain than this.
 MOST_LOG_VARIANCE = 4.0
@@ -49,6 +50,17 @@ class CountFamily(LogLinkFamily):
 
     def probability_below(self, y: Floats, mu: Floats) -> Floats:
         return self.cdf(y - 1, mu)
+
+    def sound_laws(
+        self, y: Floats, eta: Floats, variance: Floats, weights: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Counts that vary more than a Poisson law allows are no faults, whatever the family."""
+        alphas = SOUND_ALPHAS[:, None] + np.minimum(variance, SOUND_ALPHAS[-1])
+        logs = NegativeBinomial(alphas).log_density(y, eta)  # type: ignore[arg-type]
+        # No one row may count against a law by more than 5 in the log density.
+        typical = alphas[np.argmax(np.maximum(logs, logs.max(axis=0) - 5) @ weights)]
+        mean = self.mean(eta)
+        return np.exp(logs), mean, np.sqrt(np.maximum(mean, 1) * (1 + typical * mean))
 
     def held_out_dispersion(
         self, y: Floats, eta: Floats, variance: Floats, weights: Floats

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,11 +16,12 @@ import patsy
 
 from fdarobust.data.columns import as_series
 from fdarobust.data.table import Table
-from fdarobust.exceptions import FormulaError, OptionError
+from fdarobust.exceptions import FormulaError, OptionError, suggest
 from fdarobust.formula.expressions import Expression, Resolver, evaluate, parse
 from fdarobust.formula.scope import Scope
 from fdarobust.formula.transforms import is_reference
 from fdarobust.terms.options import TermOptions
+from fdarobust.terms.registry import scalar_terms as registered_terms
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
 _RANDOM_INTERCEPT = re.compile(
@@ -40,6 +42,16 @@ class CurveFactor:
         return self.source.label + "'" * self.options.deriv + self.suffix
 
 
+@dataclass(frozen=True, eq=False)
+class CallFactor:
+    """One call of a registered `ScalarTerm`."""
+
+    label: str
+    kind: str
+    arguments: tuple[Expression, ...]
+    options: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Formula:
     """A model in terms of variables. Each term is a product of factors.
@@ -48,7 +60,8 @@ class Formula:
     caller's functions and constants, and ``borrowed`` the variables found outside the data.
     ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
     with None for a constant. ``subjects`` is the column in ``(1 | column)``. ``row_dimension`` is
-    the dimension that the response runs along, if it came from xarray.
+    the dimension that the response runs along, if it came from xarray. ``calls`` are the
+    penalised terms in scalars.
     """
 
     text: str
@@ -61,6 +74,7 @@ class Formula:
     exog: tuple[str | None, ...] | None = None
     subjects: str | None = None
     row_dimension: str | None = None
+    calls: tuple[CallFactor, ...] = ()
 
 
 def caller_namespace(eval_env: Any) -> Mapping[str, Any]:
@@ -91,6 +105,8 @@ def read_formula(
     response = reader.read(responses[0][0])
     if isinstance(response, CurveFactor):
         raise FormulaError("The response must be one number per row, not a curve.")
+    if isinstance(response, CallFactor):
+        raise FormulaError(f"{response.label} is a term. Move it to the right of the ~.")
     first = next(iter(response.variables.values()))
     resolver = reader.resolver
     values = resolver.borrowed[first] if first in resolver.borrowed else table.require(first)
@@ -127,6 +143,7 @@ def read_formula(
         apart,
         subjects=subjects,
         row_dimension=row_dimension,
+        calls=_calls(terms.values()),
     )
 
 
@@ -216,13 +233,16 @@ class _FactorReader:
     def __init__(self, table: Table, namespace: Mapping[str, Any]) -> None:
         self.table, self.namespace = table, namespace
         self.resolver = Resolver(table, namespace)
-        self.seen: dict[str, Expression | CurveFactor] = {}
+        self.seen: dict[str, Expression | CurveFactor | CallFactor] = {}
 
-    def read(self, code: str) -> Expression | CurveFactor:
+    def read(self, code: str) -> Expression | CurveFactor | CallFactor:
         if code not in self.seen:
             node = parse(code)
-            if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "f":
+            function = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
+            if isinstance(node, ast.Call) and function == "f":
                 self.seen[code] = self._curve(node, code)
+            elif isinstance(node, ast.Call) and self._names_a_term(function):
+                self.seen[code] = self._call(node, function, code)
             else:
                 self.seen[code] = self.resolver.resolve(node, code)
         return self.seen[code]
@@ -238,6 +258,22 @@ class _FactorReader:
         if source.column is not None:
             source = Expression.of_column(source.column)
         return CurveFactor(source, TermOptions.from_keywords(keywords))
+
+    def _names_a_term(self, function: str) -> bool:
+        """A function of the caller's own comes before a term of the same name."""
+        return function in registered_terms() and not inspect.isroutine(
+            self.namespace.get(function)
+        )
+
+    def _call(self, call: ast.Call, kind: str, code: str) -> CallFactor:
+        if not call.args or any(keyword.arg is None for keyword in call.keywords):
+            raise FormulaError(f"{code} must have its variables first, then any named options.")
+        options = {str(keyword.arg): self._option(keyword.value) for keyword in call.keywords}
+        known = registered_terms()[kind].option_names()
+        for name in options.keys() - set(known):
+            raise OptionError(f"{kind}() has no option {name!r}. {suggest(name, known)}")
+        arguments = tuple(self.resolver.resolve(node, ast.unparse(node)) for node in call.args)
+        return CallFactor(code, kind, arguments, options)
 
     def _mark_references(self, node: ast.expr) -> None:
         """A blank spectrum is a constant, even with as many points as the data have rows."""
@@ -264,7 +300,9 @@ class _FactorReader:
         return evaluate(ast.unparse(node), names)
 
     def scalar_columns(self) -> list[str]:
-        scalars = (factor for factor in self.seen.values() if isinstance(factor, Expression))
+        scalars = [factor for factor in self.seen.values() if isinstance(factor, Expression)]
+        calls = [factor for factor in self.seen.values() if isinstance(factor, CallFactor)]
+        scalars += [argument for call in calls for argument in call.arguments]
         return [name for factor in scalars for name in factor.variables.values()]
 
     def everything_else(self, table: Table) -> list[tuple[Any, ...]]:
@@ -272,6 +310,19 @@ class _FactorReader:
         rest = table.remaining({name for source in curves for name in source.variables.values()})
         factors = [(Expression.of_column(name), is_curve) for name, is_curve in rest]
         return [(CurveFactor(each, TermOptions()) if curve else each,) for each, curve in factors]
+
+
+def _calls(terms: Iterable[tuple[Any, ...]]) -> tuple[CallFactor, ...]:
+    calls = []
+    for product in terms:
+        for factor in product:
+            if isinstance(factor, CallFactor):
+                if len(product) > 1:
+                    raise FormulaError(
+                        f"{factor.label} cannot be in an interaction. Add it with +."
+                    )
+                calls.append(factor)
+    return tuple(calls)
 
 
 def _sort_terms(

@@ -10,8 +10,6 @@ from scipy import special
 
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Bools, Floats
-from fdarobust.families import NegativeBinomial
-from fdarobust.families.counts import CountFamily
 from fdarobust.problem import Problem
 
 # Each side of a Gaussian response's errors is half a t law with one of these degrees of freedom,
@@ -19,8 +17,6 @@ from fdarobust.problem import Problem
 DEGREES = np.array([30, 8, 4, 2.5])
 STRETCHES = np.array([1, 1.5, 2.3, 0.67])
 TAIL_COST = 12.0
-STEEPER = np.array([1, 1.4, 2, 3, 5])
-DISPERSIONS = np.geomspace(1e-4, 3, 12)
 
 
 @dataclass(frozen=True)
@@ -75,6 +71,7 @@ def sound_laws(
 ) -> Laws:
     """``linear`` and ``variance`` are held out. ``bulk`` weighs the rows that set the scale."""
     y, rows = problem.y, bulk > 0
+    spread: Floats
     if problem.family.has_additive_errors:
         resid, spread = y - linear, np.sqrt(1 + variance)
         scaled = (resid - median(resid[rows], bulk[rows])) / spread
@@ -85,22 +82,7 @@ def sound_laws(
         density = peaks * weights ** ((degrees + 1) / 2) / (scale * spread)
         return Laws(density, weights, costs, scaled > 0, standard, scale, resid, scale)
 
-    if problem.family.has_classes:
-        # Wrong labels flatten a fit, so the sound rows may follow a steeper one.
-        family, centre = problem.family, problem.family.link(bulk @ y / bulk.sum())
-        mean = family.mean(linear := linear / np.sqrt(1 + np.pi / 8 * variance))
-        density = np.exp(family.log_density(y, centre + STEEPER[:, None] * (linear - centre)))
-        spread = np.sqrt(mean * (1 - mean))
-    elif not isinstance(problem.family, CountFamily):
-        mean = problem.family.mean(linear)
-        density = np.exp(problem.family.log_density(y, linear))[None]
-        spread = np.sqrt(problem.family.variance(mean))
-    else:
-        # Counts that vary more than a Poisson law allows are no faults, whatever the family.
-        alphas = DISPERSIONS[:, None] + np.minimum(variance, DISPERSIONS[-1])
-        logs, mean = NegativeBinomial(alphas).log_density(y, linear), problem.family.mean(linear)  # type: ignore[arg-type]
-        typical = alphas[np.argmax(np.maximum(logs, logs.max(axis=0) - 5) @ bulk)]
-        density, spread = np.exp(logs), np.sqrt(np.maximum(mean, 1) * (1 + typical * mean))
+    density, mean, spread = problem.family.sound_laws(y, linear, variance, bulk)
     resid, cost = y - mean, np.zeros(len(density))
     standard = resid / np.maximum(spread, 1e-6)
     weights = np.ones_like(density)

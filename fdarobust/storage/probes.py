@@ -33,7 +33,7 @@ Batch = dict[str, Any]
 def probe(layout: Layout, name: str) -> list[Any]:
     """The function's result on each batch of rows, or None where it fails."""
     results: list[Any] = []
-    for coding in filter(None, (layout.coding, layout.multipliers, layout.response_coding)):
+    for coding in layout.codings:
         for expression in coding.expressions:
             for code in _calls(expression, name):
                 batches = _scalar_batches(expression, coding.readings)

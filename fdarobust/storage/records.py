@@ -14,7 +14,7 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.data.completion import CurveModel
 from fdarobust.data.grids import Grid
-from fdarobust.design.layout import Layout
+from fdarobust.design.layout import Layout, TermCall
 from fdarobust.design.source import Source
 from fdarobust.families import FAMILIES, Family
 from fdarobust.fit.fit import Fit
@@ -69,6 +69,7 @@ CLASSES: dict[str, Any] = {
     "family": _family,
     "model": Fit.from_parts,
     "layout": Layout,
+    "call": TermCall,
     "name": StoredName,
     "expression": Expression,
     "coding": Coding,
@@ -217,7 +218,7 @@ def _build_record(value: dict[str, Any], record: str, expressions: list[Expressi
 def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
     """What shapes alone cannot say."""
     layout = fit.layout
-    for coding in filter(None, (layout.coding, layout.multipliers, layout.response_coding)):
+    for coding in layout.codings:
         if sum(run.width for run in coding.runs) != len(coding.names):
             raise SchemaError("a coding's runs do not add up to its columns")
     if len(layout.coding.names) != layout.carriers.shape[1]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -111,6 +112,11 @@ class ScalarTerm(Term):
 
         Any further keyword parameters are the term's options in a formula.
         """
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        parameters = inspect.signature(cls.learn).parameters
+        return [name for name in parameters if name not in ("call", "values", "weights")]
 
     @abstractmethod
     def columns(self, values: Floats) -> Floats:
