@@ -62,10 +62,11 @@ class Uncertainty:
             yield term.determined(term.evaluate(modes * tail[:, None]))
 
     def std_error(self, j: int, term: LinearTerm, weights: Floats) -> float:
-        """Of a weighted sum of the function's values on its grid."""
+        """Return the standard error of a weighted sum of the function's values on its grid."""
         return float(np.hypot.reduce(np.hstack([weights @ each for each in self._errors(j, term)])))
 
     def half_width(self, j: int, term: LinearTerm, alpha: float, simultaneous: bool) -> Floats:
+        """Return half the band's width on the grid. A simultaneous band is found by simulation."""
         sd, parts = np.zeros(len(term.curve.grid)), []
         some = np.unique(np.linspace(0, len(sd) - 1, POINTS_DRAWN).astype(int))
         for errors in self._errors(j, term):
@@ -85,7 +86,7 @@ class Uncertainty:
 def measure_uncertainty(
     fit: Estimate, sampling: Sampling, reported: list[Floats], cautious: bool
 ) -> Uncertainty:
-    """Around the ``reported`` coefficients of each term.
+    """Measure the error of the ``reported`` coefficients of each term.
 
     A ``cautious`` one is for a whole function or a stretch, where one missed feature is a miss.
     """
@@ -93,11 +94,13 @@ def measure_uncertainty(
     priors = [member.prior for member in mixed.members]
     if not fit.is_mixed_model:
         priors = priors_around(working, mixed.prior)
-    located = with_regions(fit.terms)
+    with_support = with_regions(fit.terms)
     is_nonlinear = fit.linear_fit is not None
-    if mixed.prior.terms and not (cautious or is_nonlinear or located.keys() & mixed.prior.terms):
+    if mixed.prior.terms and not (
+        cautious or is_nonlinear or with_support.keys() & mixed.prior.terms
+    ):
         priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
-    if fit.is_mixed_model and not located:
+    if fit.is_mixed_model and not with_support:
         # The estimate may have bent to make faulty curves harmless; the band must not follow it.
         unusual = fit.flags.unusual(mixed.prior.terms) & ~fit.problem.protected
         unusual &= fit.flags.strangeness(mixed.prior.terms) > BULK
@@ -114,18 +117,22 @@ def measure_uncertainty(
             continue
         through = gradients.get(j, {})
         errors = [each.errors(j, reported[j], through, variance) for each in components]
-        broad = working.problem.columns[j][:, : BROAD_MODES * (j not in located)]
+        n_broad = 0 if j in with_support else BROAD_MODES
+        broad = working.problem.columns[j][:, :n_broad]
         white = components[0].posterior.regression.contrasts(broad) / np.sqrt(variance)
-        roots[j], shifts[j], tails[j] = _condensed(errors, _unseen(white, reported[j]))
+        roots[j], shifts[j], tails[j] = _condensed(
+            errors, _unidentified_covariance(white, reported[j])
+        )
     freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
     return Uncertainty(roots, shifts, tails, float(freedom))
 
 
 def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Floats]:
-    """The sum of these, as one term's entries in `Uncertainty`."""
+    """Add up the errors, and return one term's root, shifts and tails for `Uncertainty`."""
     axes, sizes, _ = np.linalg.svd(np.hstack([each.shifts for each in errors]), full_matrices=False)
     size = min(len(axes), JOINT_MODES)
-    shifts, rest = np.hsplit(axes * sizes, [SHIFTS * (size < len(axes))])
+    n_shifts = SHIFTS if size < len(axes) else 0
+    shifts, rest = np.hsplit(axes * sizes, [n_shifts])
     joint = sum((each.covariance(size) for each in errors), rest[:size] @ rest[:size].T)
     joint[: len(unseen), : len(unseen)] += unseen
     strength, vectors = np.linalg.eigh(joint)
@@ -136,19 +143,25 @@ def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Fl
 
 
 def _error_variance(fit: Estimate, sampling: Sampling) -> float:
-    """Weights that discount the tails are no precisions, and make the fit's own too small."""
+    """Return the errors' variance, corrected for robust weights.
+
+    Weights that discount the tails are not precisions, and make the fit's own estimate too small.
+    """
     working, posterior = fit.mixed.working, fit.mixed.posterior
     variance = fit.mixed.error_variance / sampling.mean_slope(working.precision) ** 2
     if working.likelihood.known_scale:
         return variance * working.inflation
     squares = posterior.whiten(posterior.regression.y[:, None], power=1)[:, 0] ** 2 + 1e-300
-    pulled = np.average(working.weights, weights=squares * (working.counts > 0))
+    weight_by_squares = np.average(working.weights, weights=squares * (working.counts > 0))
     counted = working.problem.weights * (working.counts > 0)
-    return variance * float(pulled / np.average(working.weights, weights=counted))
+    return variance * float(weight_by_squares / np.average(working.weights, weights=counted))
 
 
-def _unseen(white: Floats, coef: Floats) -> Floats:
-    """Along directions in which the curves hardly vary, the function may be as large as seen."""
+def _unidentified_covariance(white: Floats, coef: Floats) -> Floats:
+    """Return a covariance for the directions in which the curves hardly vary.
+
+    The data say little there, so the function may be as large along them as it is elsewhere.
+    """
     each = coef @ coef / BROAD_MODES
     strength, axes = np.linalg.eigh(white.T @ white)
     return (axes * each / (1 + VISIBILITY * each * np.abs(strength)) ** 2) @ axes.T

@@ -51,7 +51,7 @@ class Calibration:
     inflation: float
 
     def offsets(self, alpha: float) -> tuple[float, float]:
-        """From a prediction to the ends of its interval; infinite if the scores are too few."""
+        """Return the interval's two ends around zero; infinite if the scores are too few."""
         padded = np.concatenate([[-np.inf], self.scores, [np.inf]])
         level = 1 - alpha / 2 if self.signed else 1 - alpha
         high = padded[1 + np.searchsorted(self.ranks, level - 1e-12)]
@@ -59,7 +59,7 @@ class Calibration:
         return float(low), float(high)
 
     def variance(self, scalars: Floats, blocks: list[Floats]) -> Floats:
-        """Of the population's linear predictor, over that of a unit error."""
+        """Return the variance of the population's linear predictor, over that of a unit error."""
         if self.covariance is None:
             return np.zeros(len(scalars))
         leading = (
@@ -71,6 +71,7 @@ class Calibration:
 
 
 def calibrate(fit: Estimate, signed: bool) -> Calibration:
+    """Learn from the held-out predictions. ``signed`` keeps the two sides of a quantile apart."""
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
     covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
     if fit.is_mixed_model or not problem.family.has_additive_errors:
@@ -90,16 +91,24 @@ def calibrate(fit: Estimate, signed: bool) -> Calibration:
         )
     usual = float(quantile(variance[tested], 0.9)) if tested.any() else 0.0
     return Calibration(
-        scores, ranks, signed, covariance, np.array(sizes, dtype=int), between, usual, dispersion,
-        inflation,
-    )  # fmt: skip
+        scores=scores,
+        ranks=ranks,
+        signed=signed,
+        covariance=covariance,
+        sizes=np.array(sizes, dtype=int),
+        between=between,
+        usual_variance=usual,
+        dispersion=dispersion,
+        inflation=inflation,
+    )
 
 
 def _ranked_scores(
     fit: Estimate, variance: Floats, tested: Bools, signed: bool
 ) -> tuple[Floats, Floats]:
+    """Return the sorted conformal scores, and the share of a new row's rank up to each."""
     scores = (fit.problem.y - fit.held_out) / np.sqrt(1 + variance)
-    counts = fit.problem.weights * np.where(tested, 1, _in_tail(fit, np.abs(scores), tested))
+    counts = fit.problem.weights * np.where(tested, 1, _tail_shares(fit, np.abs(scores), tested))
     scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
     if fit.is_mixed_model:
         scores = scores * _optimism(fit, max(len(scores), 1))
@@ -110,10 +119,12 @@ def _ranked_scores(
 
 
 def _optimism(fit: Estimate, count: int) -> float:
-    """The residuals are held out from the fit, but not from its tuning.
+    """Return the factor by which the held-out residuals understate a new row's error.
 
-    That took two numbers a scale, and choices of rows, shapes and metric that flatter a flexible
-    fit most.
+    They are held out from the fit, but not from its tuning.
+
+    Tuning spends two degrees of freedom on each prior scale. Its choices of rows, shapes and
+    metric flatter a flexible fit most.
     """
     shared = 0 if fit.choice is None else max(len(fit.choice.shared) - 1, 0)
     derived = is_derived(fit.terms)
@@ -122,18 +133,19 @@ def _optimism(fit: Estimate, count: int) -> float:
     return float(np.sqrt(1 + 2 * min(linear / count, 0.2) + 2 * min(kernel / count, 0.5)))
 
 
-def _in_tail(fit: Estimate, sizes: Floats, tested: Bools) -> Floats:
+def _tail_shares(fit: Estimate, sizes: Floats, tested: Bools) -> Floats:
     """How far each row that was set aside continues the tail of those kept, from 0 to 1.
 
     New rows will have that tail too. Faults stand apart from it, or outnumber it.
     """
     weights, edge = fit.problem.weights, quantile(sizes[tested], 0.9) if tested.any() else np.inf
     aside = (fit.used == 0) & (weights > 0) & (sizes > edge)
-    kept, others = (
-        rows.sum() - np.sort(sizes[rows]).searchsorted(TAIL_REACH * sizes)
-        for rows in (tested, aside)
-    )
+
+    def count_reaching(rows: Bools) -> Ints:
+        return rows.sum() - np.sort(sizes[rows]).searchsorted(TAIL_REACH * sizes)
+
+    kept, others = count_reaching(tested), count_reaching(aside)
     shares = aside * np.minimum(kept / np.maximum(others, 1), 1)
-    odd = fit.flags.strangeness(fit.kept_terms) > 0
-    shares[odd] *= min(1, MOST_TAIL * weights.sum() / (shares[odd] @ weights[odd] or 1))
+    unusual = fit.flags.strangeness(fit.kept_terms) > 0
+    shares[unusual] *= min(1, MOST_TAIL * weights.sum() / (shares[unusual] @ weights[unusual] or 1))
     return shares

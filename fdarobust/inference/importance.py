@@ -22,7 +22,7 @@ MOST_ROWS = 1000
 
 
 def measure_importance(fit: Estimate, curves: Mapping[str, Floats]) -> list[Floats]:
-    """For each curve, on its grid, with a mean of 1 over the domain; zeros if it was dropped."""
+    """Return each curve's importance on its grid, with a mean of 1; zeros if it was dropped."""
     problem, rows = fit.problem, np.flatnonzero(fit.sound)
     rows = rows[thin(len(rows), MOST_ROWS)]
     share, own = problem.weights[rows] / problem.weights[rows].sum(), problem.rows[rows]

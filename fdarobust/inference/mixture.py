@@ -1,4 +1,4 @@
-"""What the data leave open about the curves' coefficients, over priors of every shape and scale."""
+"""The posterior of the curves' coefficients, as a mixture over priors of every shape and scale."""
 
 from __future__ import annotations
 
@@ -34,24 +34,28 @@ STEEP = tuple(map(Steep, (1, 2, 4, 8, 16)))
 
 @dataclass(frozen=True)
 class Errors:
-    """Of some coefficients, with the covariance ``plus @ plus.T + diag(own) - minus @ minus.T``.
+    """Errors with the covariance ``diag(diagonal) + added @ added.T - removed @ removed.T``.
 
     The errors ``shifts``, of the estimate from each multiple's mean, come on top.
     """
 
     shifts: Floats
-    own: Floats
-    plus: Floats
-    minus: Floats
+    diagonal: Floats
+    added: Floats
+    removed: Floats
 
     def covariance(self, size: int) -> Floats:
-        """Of the leading coefficients."""
-        plus, minus = self.plus[:size], self.minus[:size]
-        return np.diag(self.own[:size]) + plus @ plus.T - minus @ minus.T
+        """Return the covariance of the first ``size`` coefficients."""
+        added, removed = self.added[:size], self.removed[:size]
+        return np.diag(self.diagonal[:size]) + added @ added.T - removed @ removed.T
 
     @property
     def variances(self) -> Floats:
-        return self.own + np.vecdot(self.plus, self.plus) - np.vecdot(self.minus, self.minus)
+        return (
+            self.diagonal
+            + np.vecdot(self.added, self.added)
+            - np.vecdot(self.removed, self.removed)
+        )
 
 
 @dataclass(frozen=True)
@@ -60,44 +64,46 @@ class Component:
 
     prior: Prior
     posterior: Posterior
-    chances: Floats
+    probabilities: Floats
 
     def errors(
-        self, j: int, about: Floats, through: Mapping[int, Floats], variance: float
+        self, j: int, estimate: Floats, through: Mapping[int, Floats], variance: float
     ) -> Errors:
-        """Of ``about`` as an estimate of block ``j``'s coefficients, weighted by the chances.
+        """Return the errors of an ``estimate`` of block ``j``, weighted by the probabilities.
 
         ``through`` has matrices by which other blocks' coefficients add to the leading ones.
         """
-        posterior, count = self.posterior, len(about)
-        seen, own = np.zeros((count, len(posterior.strength))), np.zeros(count)
-        plus: list[Floats] = [np.zeros((count, 0))]
+        posterior, count = self.posterior, len(estimate)
+        seen, diagonal = np.zeros((count, len(posterior.strength))), np.zeros(count)
+        added: list[Floats] = [np.zeros((count, 0))]
         for k, part in zip(self.prior.terms, self.prior.groups.slices, strict=True):
             root, axes = posterior.root[part], posterior.axes[part]
             if k == j:
                 seen[: len(root)] += root[:, None] * axes
-                own[: len(root)] = root**2
+                diagonal[: len(root)] = root**2
             elif k in through:
                 matrix = through[k][:, : len(root)] * root
-                plus.append(np.pad(matrix, [(0, count - len(matrix)), (0, 0)]))
-                seen += plus[-1] @ axes
+                added.append(np.pad(matrix, [(0, count - len(matrix)), (0, 0)]))
+                seen += added[-1] @ axes
         multiples, gains = posterior.multiples, posterior.gains(posterior.multiples)
-        scale = variance * float(self.chances @ multiples)
-        settled = variance * (self.chances * multiples) @ (gains * posterior.strength)
-        shifts = (seen @ (gains * posterior.moments).T - about[:, None]) * np.sqrt(self.chances)
+        scale = variance * float(self.probabilities @ multiples)
+        settled = variance * (self.probabilities * multiples) @ (gains * posterior.strength)
+        shifts = (seen @ (gains * posterior.moments).T - estimate[:, None]) * np.sqrt(
+            self.probabilities
+        )
         return Errors(
-            shifts, scale * own, np.sqrt(scale) * np.hstack(plus), seen * np.sqrt(settled)
+            shifts, scale * diagonal, np.sqrt(scale) * np.hstack(added), seen * np.sqrt(settled)
         )
 
 
-def _log_chances(posterior: Posterior) -> Floats:
-    """Of the prior's multiples, up to a constant."""
+def _log_posterior(posterior: Posterior) -> Floats:
+    """Return the log probability of each multiple of the prior, up to a constant."""
     signals = posterior.multiples * posterior.strength.max(initial=1e-300) / LEAST_SIGNAL
     return 2 * np.log(signals.clip(1e-30, 1)) - posterior.deviances / 2
 
 
-def _open_minded(working: Working, prior: Prior) -> Prior:
-    """With any block that the fit has all but removed raised to the least signal."""
+def _with_least_signal(working: Working, prior: Prior) -> Prior:
+    """Raise the prior of any block that the fit has all but removed to `LEAST_SIGNAL`."""
     if len(prior.terms) < 2:
         return prior
     posterior = working.posterior(prior)
@@ -108,27 +114,31 @@ def _open_minded(working: Working, prior: Prior) -> Prior:
     return prior.scaled(np.maximum(LEAST_SIGNAL / np.where(best > 1e-200, best, np.inf), 1))
 
 
-def _spread(posterior: Posterior) -> float:
+def _total_variance(posterior: Posterior) -> float:
     """The total variance of the coefficients, averaged over the prior's multiples."""
-    chances = special.softmax(_log_chances(posterior))
+    probabilities = special.softmax(_log_posterior(posterior))
     squares, axes, multiples = posterior.root**2, posterior.axes, posterior.multiples
     unseen = squares @ np.maximum(1 - np.vecdot(axes, axes), 0) * multiples
-    return float(chances @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
+    return (
+        float(probabilities @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
+    )
 
 
 def weigh_priors(working: Working, priors: Sequence[Prior], parsimony: float) -> list[Component]:
-    """A shape's prior weight falls with this power of the variance that it leaves.
+    """Return the priors that are not negligible, each with its posterior probability.
+
+    A shape's prior weight falls with the variance that it leaves, to the power ``parsimony``.
 
     Otherwise a rough shape that the data can neither use nor rule out would decide every width.
     """
-    priors = [_open_minded(working, prior) for prior in priors]
+    priors = [_with_least_signal(working, prior) for prior in priors]
     posteriors = [working.posterior(prior) for prior in priors]
-    logs = [_log_chances(each) - parsimony * np.log(_spread(each)) for each in posteriors]
+    logs = [_log_posterior(each) - parsimony * np.log(_total_variance(each)) for each in posteriors]
     top = max(each.max() for each in logs)
-    chances = [np.exp(each - top) for each in logs]
-    total = sum(each.sum() for each in chances)
+    probabilities = [np.exp(each - top) for each in logs]
+    total = sum(each.sum() for each in probabilities)
     return [
         Component(prior, posterior, each / total)
-        for prior, posterior, each in zip(priors, posteriors, chances, strict=True)
+        for prior, posterior, each in zip(priors, posteriors, probabilities, strict=True)
         if each.sum() > NEGLIGIBLE * total
     ]

@@ -11,7 +11,7 @@ from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
 from fdarobust.problem import NO_CURVES
 from fdarobust.robust.rows import BULK
-from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen
+from fdarobust.robust.screen import FLAG_ABOVE, MOST_ROWS, Screen, held_out_distance, leverage_root
 
 # A limit is so many times the typical held-out distance, or the one that this share stays under.
 TIMES_TYPICAL = 2.5
@@ -24,11 +24,11 @@ COVARIATE_MARGIN = 1.5
 
 @dataclass(frozen=True)
 class Fence:
-    """How badly the sound rows' curves can make up a new one, and how badly is too much.
+    """The leverage of a new curve among the sound training curves, and the limit on it.
 
-    A group of unusual curves makes up its own kind, so its new members pass. The distance is the
-    length of ``(screen.whitened(curve) - centre) @ root``, and at least ``least``. No sound
-    training row has an outlyingness over ``far``.
+    The distance is the length of ``(screen.whitened(curve) - centre) @ root``, and at least
+    ``least``. A group of unusual training curves lowers the leverage of its own kind, so its new
+    members pass. No sound training row has an outlyingness over ``far``.
     """
 
     screen: Screen
@@ -39,7 +39,7 @@ class Fence:
     least: float
 
     def outlyingness(self, curves: Floats) -> Floats:
-        """On the scale where the limit is `FLAG_ABOVE`."""
+        """Return each curve's distance, on the scale where the limit is `FLAG_ABOVE`."""
         parts = np.array_split(curves, 1 + curves.size // 2**18)
         distances = [self.distances(_whitened(self.screen, part)) for part in parts]
         return FLAG_ABOVE / self.limit * np.concatenate(distances)
@@ -50,7 +50,7 @@ class Fence:
 
 
 def build_fences(fit: Estimate) -> dict[str, Fence]:
-    """By a term's name, one fence for each set of curves in use."""
+    """Build one fence for each set of curves in use, under the name of its first term."""
     flags, problem = fit.flags, fit.problem
     kept = [j for j in fit.kept_terms if problem.blocks[j].source != NO_CURVES]
     predicted = (fit.weights > 0) & (np.abs(fit.standardised) < BULK)
@@ -72,13 +72,12 @@ def build_fences(fit: Estimate) -> dict[str, Fence]:
 
 def _learn(screen: Screen, white: Floats) -> tuple[Fence, Floats]:
     """The fence of these rows, and each one's distance from the others."""
-    centre, width = white.mean(axis=0), white.shape[1]
+    centre = white.mean(axis=0)
     centred = white - centre
-    strength, axes = np.linalg.eigh(centred.T @ centred)
-    root = axes / np.sqrt(np.maximum(strength, 0) + width / 8)
+    root = leverage_root(centred.T @ centred)
     fence = Fence(screen, np.inf, FAR, centre, root, len(white) ** -0.5)
     leverage = fence.distances(white) ** 2
-    held_out = np.sqrt(leverage / np.maximum(1 - leverage, 1e-9))
+    held_out = held_out_distance(leverage)
     limit = max(TIMES_TYPICAL * median(held_out), quantile(held_out, SHARE_WITHIN))
     return replace(fence, limit=float(limit)), held_out
 
@@ -88,11 +87,12 @@ def _whitened(screen: Screen, curves: Floats) -> Floats:
 
 
 def covariate_ranges(fit: Estimate) -> Floats:
-    """A row per numeric covariate: its median, and how far from that a new value may lie."""
+    """Return each numeric covariate's median, and how far from that a new value may lie."""
     values, weights = fit.problem.covariates[fit.used > 0], fit.used[fit.used > 0]
     ranges = np.empty((values.shape[1], 2))
     for column, found in zip(values.T, ranges, strict=True):
-        deviations = np.abs(column - (centre := median(column, weights)))
+        centre = median(column, weights)
+        deviations = np.abs(column - centre)
         usual = 2 * FLAG_ABOVE * robust_sd(deviations, weights)
         found[:] = centre, max(usual, COVARIATE_MARGIN * deviations.max()) or 1.0
     return ranges

@@ -17,7 +17,7 @@ ENOUGH_SUBJECTS = 20
 # With more units than this, the correlation between their residuals is negligible.
 MANY_UNITS = 1000
 # A unit with less of its error left in its residual is the only one of its kind.
-NOTHING_LEFT = 1e-6
+NO_RESIDUAL = 1e-6
 # In robust standard deviations: the step over which a weight's slope is taken, and the width of
 # the kernel for the errors' density at a quantile.
 STEP, BANDWIDTH = 0.5, 0.6
@@ -26,7 +26,7 @@ SLOPE_RANGE = 0.15, 1.25
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the rows of ``Estimate.mixed`` were drawn, and how the fit answers to each.
+    """The sampling units of ``Estimate.mixed``, and how sensitive the fit is to each row.
 
     Attributes
     ----------
@@ -37,7 +37,7 @@ class Sampling:
     copies : (n,)
         How many observations each row stands for.
     slopes : (n,)
-        How fast a row's pull grows with its error, over how fast its weight says.
+        The derivative of a row's weighted residual in its error, over its weight (psi' / w).
     """
 
     rows: Ints
@@ -53,15 +53,15 @@ class Sampling:
         if subjects is not None:
             fewest = 2 if working.intercepts is None else ENOUGH_SUBJECTS
             subjects = subjects if len(np.unique(subjects[working.counts > 0])) >= fewest else None
-        return cls(rows, subjects, np.maximum(copies[rows], 1), _slopes(fit, rows))
+        return cls(rows, subjects, np.maximum(copies[rows], 1), _score_slopes(fit, rows))
 
     @cached_property
     def repeats(self) -> Floats:
-        """How many times each unit was drawn."""
+        """The number of times that each unit was drawn."""
         return self.copies if self.subjects is None else np.ones(self.subjects.max() + 1)
 
     @cached_property
-    def _summing(self) -> sparse.csr_array:
+    def _sum_by_unit(self) -> sparse.csr_array:
         rows = np.arange(len(self.rows))
         units = rows if self.subjects is None else self.subjects
         return sparse.csr_array((np.ones(len(rows)), (units, rows)))
@@ -76,51 +76,62 @@ class Sampling:
             slopes=self.slopes[some],
         )
 
-    def _left(self, pulls: Floats, hat: Floats) -> Floats:
-        """The share of each unit's variance that its residuals keep, for each column of pulls."""
+    def _residual_share(self, influence: Floats, hat: Floats) -> Floats:
+        """Return the share of each unit's variance that stays in its residuals, by column."""
         if self.subjects is None:
             return (1 - np.vecdot(hat, hat) / self.copies)[:, None]
-        taken = [np.sum((self._summing @ (hat * pull[:, None])) ** 2, axis=1) for pull in pulls.T]
-        return 1 - np.transpose(taken) / (self._summing @ pulls**2 + 1e-300)
+        taken = [
+            np.sum((self._sum_by_unit @ (hat * column[:, None])) ** 2, axis=1)
+            for column in influence.T
+        ]
+        return 1 - np.transpose(taken) / (self._sum_by_unit @ influence**2 + 1e-300)
 
-    def scores(self, pulls: Floats, resid: Floats, hat: Floats, variance: float) -> Floats:
-        """A row per unit, whose cross-products are unbiased for those of ``pulls.T @ errors``.
+    def scores(self, influence: Floats, resid: Floats, hat: Floats, variance: float) -> Floats:
+        """Return a row of scores for each unit, corrected for its leverage.
+
+        Their cross-products are unbiased for the covariance of ``influence.T @ errors``.
 
         All is on the errors' white scale, and the fit's hat matrix is ``hat @ hat.T``.
         """
-        left = self._left(pulls, hat)
-        scores = self._summing @ (pulls * resid[:, None])
-        scores /= np.sqrt(np.maximum(left, NOTHING_LEFT) * self.repeats[:, None])
-        if (alone := left < NOTHING_LEFT).any():
-            assumed = np.sqrt(variance * (self._summing @ pulls**2))
-            scores = np.where(alone, np.copysign(assumed, self._summing @ pulls), scores)
+        residual_share = self._residual_share(influence, hat)
+        scores = self._sum_by_unit @ (influence * resid[:, None])
+        scores /= np.sqrt(np.maximum(residual_share, NO_RESIDUAL) * self.repeats[:, None])
+        # A unit that the fit reproduces exactly has no residual, so it gets the model's variance.
+        alone = residual_share < NO_RESIDUAL
+        if alone.any():
+            assumed = np.sqrt(variance * (self._sum_by_unit @ influence**2))
+            scores = np.where(alone, np.copysign(assumed, self._sum_by_unit @ influence), scores)
         return scores
 
-    def freedom(self, pulls: Floats, hat: Floats, shared: Intercepts | None) -> Floats:
-        """Bell and McCaffrey's degrees of freedom of each column's variance."""
-        sizes = self._summing @ pulls**2
-        sizes, pulls = sizes / (total := sizes.sum(axis=0) + 1e-300), pulls / np.sqrt(total)
-        left = np.broadcast_to(self._left(pulls, hat), sizes.shape)
-        known = left >= NOTHING_LEFT
-        noise = (1 / self.repeats) @ (known * sizes**2)
-        for k in range(pulls.shape[1] * (len(sizes) <= MANY_UNITS)):
-            scale = known[:, k] / np.sqrt(np.maximum(left[:, k], NOTHING_LEFT) * self.repeats)
-            links = self._summing @ (hat * pulls[:, k, None]) * scale[:, None]
-            noise[k] += np.sum((links.T @ links) ** 2)
-            noise[k] -= np.vecdot(links, links) ** 2 @ (1 / self.repeats)
+    def freedom(self, influence: Floats, hat: Floats, shared: Intercepts | None) -> Floats:
+        """Return Bell and McCaffrey's degrees of freedom for the variance of each column."""
+        sizes = self._sum_by_unit @ influence**2
+        total = sizes.sum(axis=0) + 1e-300
+        sizes, influence = sizes / total, influence / np.sqrt(total)
+        residual_share = np.broadcast_to(self._residual_share(influence, hat), sizes.shape)
+        known = residual_share >= NO_RESIDUAL
+        inverse_freedom = (1 / self.repeats) @ (known * sizes**2)
+        correlated_columns = influence.shape[1] if len(sizes) <= MANY_UNITS else 0
+        for k in range(correlated_columns):
+            scale = known[:, k] / np.sqrt(
+                np.maximum(residual_share[:, k], NO_RESIDUAL) * self.repeats
+            )
+            links = self._sum_by_unit @ (hat * influence[:, k, None]) * scale[:, None]
+            inverse_freedom[k] += np.sum((links.T @ links) ** 2)
+            inverse_freedom[k] -= np.vecdot(links, links) ** 2 @ (1 / self.repeats)
         if shared is not None and self.subjects is None:
             # The part of a variance that lies between subjects rests on as many values.
             shares = shared.precision / np.maximum(shared.totals, 1e-300)[shared.subjects]
             means = sparse.csr_array((np.sqrt(shares), (shared.subjects, np.arange(len(shares)))))
             spare = np.count_nonzero(shared.totals) - np.sum((means @ hat) ** 2)
-            noise += np.sum((means @ pulls) ** 2, axis=0) ** 2 / max(spare, 1)
-        return 1 / np.maximum(noise, 1e-12)
+            inverse_freedom += np.sum((means @ influence) ** 2, axis=0) ** 2 / max(spare, 1)
+        return 1 / np.maximum(inverse_freedom, 1e-12)
 
-    def true_pulls(self, pulls: Floats) -> Floats:
-        """From the influence of each row's error were the weights fixed, to its real one."""
+    def reweighted_influence(self, influence: Floats) -> Floats:
+        """Correct each row's influence for robust weights, which themselves follow the errors."""
         if (self.slopes == 1).all():
-            return pulls
-        axes, triangle = np.linalg.qr(pulls)
+            return influence
+        axes, triangle = np.linalg.qr(influence)
         slopes, turn = np.linalg.eigh((axes.T * self.slopes) @ axes)
         return axes @ ((turn / slopes.clip(*SLOPE_RANGE)) @ turn.T @ triangle)
 
@@ -128,7 +139,8 @@ class Sampling:
         return float(np.average(self.slopes, weights=precision).clip(*SLOPE_RANGE))
 
 
-def _slopes(fit: Estimate, rows: Ints) -> Floats:
+def _score_slopes(fit: Estimate, rows: Ints) -> Floats:
+    """Estimate `Sampling.slopes` for these rows."""
     weights, resid, counts = fit.weights[rows], fit.standardised[rows], fit.problem.weights[rows]
     if fit.is_mixed_model:
         # The weights fall as the residual grows, which is read off the rows with ordinary curves.

@@ -18,15 +18,15 @@ NOISIER = 1.5
 
 @dataclass(frozen=True)
 class ScalarErrors:
-    """``freedom`` is that of each coefficient's t distribution."""
+    """Standard errors and correlations, and the degrees of freedom of each t distribution."""
 
     std_errors: Floats
     correlation: Floats
     freedom: Floats
 
 
-def _merely_noisy(fit: Estimate) -> Bools:
-    """Rows that the fit discounts by one spread for all, though theirs is wider and explains them.
+def _noisier_group(fit: Estimate) -> Bools:
+    """Mark the rows that were discounted only because their group has a larger variance.
 
     The errors are those of the fit that counts them in full, plus its distance from this one.
     """
@@ -47,13 +47,17 @@ def _merely_noisy(fit: Estimate) -> Bools:
 def measure_scalars(
     fit: Estimate, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
 ) -> ScalarErrors:
-    """A sandwich for the noise, and the prior for what smoothing the curves' effects leaves.
+    """Estimate the covariance of the scalar coefficients.
+
+    It is a sandwich estimate of the noise, plus the bias that smoothing the curves leaves under the
+    prior.
 
     ``of_scalars`` and ``of_blocks`` take the coefficients to the reported scalars.
     """
     mixed, size = fit.mixed, np.abs(of_scalars).max(axis=1, keepdims=True)
     working, variance = mixed.working, mixed.error_variance
-    if (noisy := _merely_noisy(fit)).any():
+    noisy = _noisier_group(fit)
+    if noisy.any():
         working = working.reweighted(np.where(noisy, 1, working.weights))
         sampling = replace(sampling, slopes=np.where(noisy, 1, sampling.slopes))
     posterior = working.posterior(mixed.prior)
@@ -63,26 +67,29 @@ def measure_scalars(
     for j, part in zip(prior.terms, prior.groups.slices, strict=True):
         of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
     direct = of_scalars @ regression.scalar_root
-    through = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
-    seen = through @ posterior.axes
-    unseen = through - seen @ posterior.axes.T
+    through_blocks = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
+    seen = through_blocks @ posterior.axes
+    unseen = through_blocks - seen @ posterior.axes.T
     measured = np.hstack([direct, seen / np.sqrt(1 + posterior.strength)])
     hat = posterior.hat_root()
-    pulls = hat @ measured.T
+    influence = hat @ measured.T
     assumed = variance * (measured @ measured.T + unseen @ unseen.T)
 
     # The reported estimate is an average, or a lasso's, and not quite this posterior's mean.
     coef = posterior.coef()
-    own = of_scalars @ regression.scalar_coefficients(coef) + of_columns @ coef
-    apart = fit.coefficients.predict(of_scalars, of_blocks) - own
-    bias = assumed - variance * pulls.T @ pulls + np.outer(apart, apart)
+    posterior_mean = of_scalars @ regression.scalar_coefficients(coef) + of_columns @ coef
+    discrepancy = fit.coefficients.predict(of_scalars, of_blocks) - posterior_mean
+    bias = assumed - variance * influence.T @ influence + np.outer(discrepancy, discrepancy)
 
-    pulls, resid = sampling.true_pulls(pulls), posterior.whiten(regression.y[:, None], power=1)
-    scores = sampling.scores(pulls, resid[:, 0], hat, variance)
+    influence, resid = (
+        sampling.reweighted_influence(influence),
+        posterior.whiten(regression.y[:, None], power=1),
+    )
+    scores = sampling.scores(influence, resid[:, 0], hat, variance)
     noise = scores.T @ scores
     covariance = noise + bias
     total = np.maximum(covariance.diagonal(), noise.diagonal()) + 1e-300
-    freedom = sampling.freedom(pulls, hat, working.intercepts)
+    freedom = sampling.freedom(influence, hat, working.intercepts)
     freedom /= np.maximum(noise.diagonal() / total, 1e-3) ** 2
     if not fit.problem.family.has_additive_errors:
         # Residuals vanish where classes separate or counts are all zero, so the family's variance
@@ -91,14 +98,17 @@ def measure_scalars(
             working.counts, sampling.copies * working.weights
         )
         exact = fit.problem.family.has_known_scale and not fit.problem.has_repeats and counted
-        floor = assumed.diagonal() + apart**2
-        if (low := exact | (total < floor)).any():
-            covariance = assumed + np.outer(apart, apart)
+        floor = assumed.diagonal() + discrepancy**2
+        low = exact | (total < floor)
+        if low.any():
+            covariance = assumed + np.outer(discrepancy, discrepancy)
         total = np.where(low, floor, total)
         freedom = np.where(low & (not fit.problem.has_repeats), np.inf, freedom)
     else:
-        spare = (sampling.copies @ (working.counts > 0)) - mixed.freedom.sum() - len(size)
-        freedom = np.minimum(freedom, spare)
+        residual_freedom = (
+            (sampling.copies @ (working.counts > 0)) - mixed.freedom.sum() - len(size)
+        )
+        freedom = np.minimum(freedom, residual_freedom)
     sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     correlation = (covariance / sd / sd[:, None]).clip(-1, 1)
     np.fill_diagonal(correlation, 1)

@@ -33,7 +33,7 @@ ALTERNATIVES: dict[Shape, dict[float, float]] = {
     Shape(25): {8: 0.25},
     Shape(80): {20: 0.1},
 }
-BENT = {3.0: 0.25, 10: 0.25}
+NONLINEAR_ALTERNATIVES = {3.0: 0.25, 10: 0.25}
 MOST_AXES = 50
 # Another curve is allowed for on far less evidence than would select it.
 SOME_EVIDENCE = 0.5
@@ -41,8 +41,8 @@ SOME_EVIDENCE = 0.5
 UNDERSMOOTHING = 4.0
 # With more curves kept than this, the others' priors hardly change when one is left out.
 MOST_RETUNED = 12
-# Hampel's pull of a residual by its size, both in robust standard deviations.
-PULL = (0, 2, 2.5, 4.5), (0, 2, 2, 0)
+# The corners of Hampel's psi function, in robust standard deviations.
+HAMPEL = (0, 2, 2.5, 4.5), (0, 2, 2, 0)
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     whole = replace(fit.problem, blocks=fit.whole_blocks).take(sampling.rows)
     blocks = blanked(whole, unusual & ~kept).blocks
     curves = plain_curves(fit.curves) if fit.options.nonlinear else []
-    bends = {j: _bend(j, fit.curves[j], blocks[j]) for j in curves}
+    nonlinear_blocks = {j: _nonlinear_block(j, fit.curves[j], blocks[j]) for j in curves}
     # While one of a kernel's curves is tested, fixed kernels of the others stand in for it.
     stand_ins = {j: len(blocks) + k for k, j in enumerate(nonlinear_parents(fit.terms))}
-    blocks = [*blocks, *(bends[j] for j in stand_ins)]
+    blocks = [*blocks, *(nonlinear_blocks[j] for j in stand_ins)]
     working = replace(fit.mixed.working, problem=replace(fit.mixed.working.problem, blocks=blocks))
 
     selected, dropped = np.flatnonzero(kept & ~derived).tolist(), np.flatnonzero(~kept).tolist()
@@ -92,29 +92,34 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
             favour = 1.0
             if kept[j] and fit.is_mixed_model:
                 favour = 1 / min(sampling.mean_slope(working.precision), 1)
-            alternatives = _alternatives(blocks[j], bends.get(j))
+            alternatives = _alternatives(blocks[j], nonlinear_blocks.get(j))
             pvalues[j] = _test(posterior, resid, sampling, alternatives, favour)
             counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
             bar.update()
     return CurveTests(pvalues, counts)
 
 
-def _bend(j: int, term: LinearTerm, block: Block) -> Block:
-    """What a smooth function of the curve has beyond a linear one."""
-    (features, plain), (_, varied) = (fixed_kernel(j, term, block, k) for k in (1, 6))
+def _nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
+    """Return the columns of a fixed kernel on one curve, less their linear part."""
+    features, plain = fixed_kernel(j, term, block, views_used=1)
+    _, varied = fixed_kernel(j, term, block)
     columns, lines = np.hstack([plain, varied]), features @ leading_axes(features)
     lines = np.linalg.qr(np.column_stack([np.ones(len(lines)), lines]))[0]
     return Block(columns - lines @ (lines.T @ columns), np.zeros(columns.shape[1]))
 
 
 def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]) -> Prior:
+    """Tune a prior for the ``certain`` blocks, and add the ``possible`` ones with some evidence."""
     prior = reml.tune_scales(working, reml.shared_prior(working, certain)[0])[0]
     found = reml.additions(working, prior, possible)
     return prior.joined(Prior({j: v for j, (v, gain) in found.items() if gain > SOME_EVIDENCE}))
 
 
 def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Floats:
-    """White ones, bounded, since faults may pass for noise in a model that lacks the curve."""
+    """Return the null model's whitened residuals, bounded by Hampel's function if it is robust.
+
+    Without the bound, faults could pass for noise in a model that lacks the curve.
+    """
     regression = posterior.regression
     resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]
     counts = sampling.copies * (regression.precision > 0)
@@ -123,7 +128,7 @@ def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Float
     single = resid / np.sqrt(sampling.copies)
     centre = median(single, counts)
     spread = robust_sd(single - centre, counts) or 1.0
-    sizes = np.interp(np.abs(single - centre) / spread, *PULL)
+    sizes = np.interp(np.abs(single - centre) / spread, *HAMPEL)
     resid = (centre + np.sign(single - centre) * sizes * spread) * np.sqrt(counts)
     hat = regression.whiten(regression.scalar_scores)
     return resid - hat @ (resid @ hat)
@@ -136,12 +141,14 @@ def _test(
     candidates: Iterator[tuple[Floats, dict[float, float]]],
     favour: float,
 ) -> float:
+    """Return the p-value of one term, combined over the alternatives in ``candidates``."""
     regression = posterior.regression
     hat = regression.whiten(regression.scalar_scores)
     pvalues, shares = [], []
     for columns, alternatives in candidates:
         white = posterior.whiten(columns, UNDERSMOOTHING)
-        strength, axes = (each[..., -MOST_AXES:] for each in np.linalg.eigh(white.T @ white))
+        strength, axes = np.linalg.eigh(white.T @ white)
+        strength, axes = strength[-MOST_AXES:], axes[:, -MOST_AXES:]
         seen = strength > 1e-13 * (regression.precision @ np.vecdot(columns, columns)) + 1e-200
         if not seen.any():
             continue
@@ -155,15 +162,17 @@ def _test(
             statistic = float(gain @ (resid @ axes) ** 2)
             pvalues.append(flip_pvalue(statistic, scores * np.sqrt(gain), sampling.repeats))
             shares.append(share)
-    return _combined(np.array(pvalues), np.array(shares)) if pvalues else 1.0
+    return _cauchy_combination(np.array(pvalues), np.array(shares)) if pvalues else 1.0
 
 
-def _alternatives(block: Block, bend: Block | None) -> Iterator[tuple[Floats, dict[float, float]]]:
+def _alternatives(
+    block: Block, nonlinear: Block | None
+) -> Iterator[tuple[Floats, dict[float, float]]]:
     for shape, alternatives in ALTERNATIVES.items():
         variances = shape.variances(block)
         yield block.columns[:, : len(variances)] * np.sqrt(variances), alternatives
-    if bend is not None:
-        yield bend.columns, BENT
+    if nonlinear is not None:
+        yield nonlinear.columns, NONLINEAR_ALTERNATIVES
 
 
 def flip_pvalue(statistic: float, scores: Floats, repeats: Floats) -> float:
@@ -186,7 +195,7 @@ def flip_pvalue(statistic: float, scores: Floats, repeats: Floats) -> float:
     return float(special.chdtrc(freedom, max(value, 0)))
 
 
-def _combined(pvalues: Floats, shares: Floats) -> float:
+def _cauchy_combination(pvalues: Floats, shares: Floats) -> float:
     """Liu and Xie's Cauchy combination, which holds however the tests are correlated."""
     total = np.average(1 / np.tan(np.pi * pvalues.clip(1e-300, 0.99)), weights=shares)
     return float(np.arctan2(1, total) / np.pi)

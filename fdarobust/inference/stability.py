@@ -23,7 +23,7 @@ HALVES_PER_TASK = 10
 
 
 def default_size(estimate: Estimate) -> int:
-    """Meinshausen and Buehlmann's choice, with room for what the default method has kept."""
+    """Return Meinshausen and Buehlmann's number of curves, or more if the default kept more."""
     penalised = estimate.problem.penalty_weights > 0
     size = round(np.sqrt(0.8 * penalised.sum()))
     if estimate.choice is not None:
@@ -59,7 +59,8 @@ def resample_selection(
         refit = replace(estimate.mixed.working, problem=whole, weights=1.0 * used)
         refit = refit.on(np.flatnonzero(used))
     clusters, rng = problem.clusters, np.random.default_rng(seed)
-    if (n_clusters := clusters.max() + 1) < 4:
+    n_clusters = clusters.max() + 1
+    if n_clusters < 4:
         raise NotAvailableError(
             f"Halves need at least 4 rows or subjects, and there are {n_clusters}."
         )
@@ -88,6 +89,7 @@ def _choose(
     refit: Working | None,
     located: dict[int, LinearTerm],
 ) -> tuple[Bools, dict[int, Bools]]:
+    """Select curves, and any regions, on each of the ``halves``."""
     problem, rows = lasso.problem, halves[:, lasso.problem.clusters]
     chosen = first_to_enter(lasso, phi, rows * problem.weights, size)
     supports = {j: np.zeros((len(rows), len(t.curve.grid)), dtype=bool) for j, t in located.items()}

@@ -37,7 +37,7 @@ class Statistics:
 
 
 def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
-    """``copies`` is how many observations each row stands for."""
+    """Compute the figures. ``copies`` is how many observations each row stands for."""
     rows = fit.used > 0
     problem, linear, copies = fit.problem.take(rows), fit.linear[rows], copies[rows]
     family = problem.family
@@ -61,6 +61,7 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
 
 
 def _intercept_only(problem: Problem) -> Floats:
+    """Return the linear predictor of the model with only an intercept and the offset."""
     y, family = problem.y, problem.family
     offset = np.zeros(len(y)) if problem.offset is None else problem.offset
     linear = (
@@ -75,7 +76,10 @@ def _intercept_only(problem: Problem) -> Floats:
 def _log_likelihood(
     problem: Problem, linear: Floats, near: Floats, copies: Floats, ratio: float | None
 ) -> float:
-    """Subjects' effects, whose mode is ``near``, are integrated out by Laplace's method."""
+    """Return the log likelihood, with any subjects' effects integrated out.
+
+    That is by Laplace's method, around the linear predictor ``near``.
+    """
     y, weights, penalty, complexity = problem.y, problem.weights, 0.0, 0.0
     if ratio:
         response, precision = problem.family.working(y, near)
@@ -88,7 +92,10 @@ def _log_likelihood(
 
 
 def _serial_correlation(fit: Estimate) -> float | None:
-    """In the data's order, of rows or else of subjects' means."""
+    """Return the lag-one correlation of the held-out residuals, or None if it is not notable.
+
+    The series is in the data's order, of rows or else of subjects' means.
+    """
     problem = fit.problem
     mean = problem.family.mean(fit.held_out)
     resid = (problem.y - mean) / np.sqrt(problem.family.variance(mean) + 1e-12)

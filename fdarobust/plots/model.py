@@ -27,7 +27,7 @@ def plot_coefficients(
     """A panel per entry of ``bands``; None stands for a dropped curve."""
     figure, axes = panels(len(bands))
     terms = {term.name: term for term in fit.layout.inputs}
-    bent = {fit.terms[j].label for j in nonlinear_parents(fit.terms)}
+    nonlinear = {fit.terms[j].label for j in nonlinear_parents(fit.terms)}
     for panel, (name, band) in zip(axes, bands.items(), strict=True):
         source = fit.layout.sources[terms[name].source]
         holes = terms[name].holes
@@ -43,7 +43,7 @@ def plot_coefficients(
         for start, end in regions[name].itertuples(index=False) if name in regions else ():
             panel.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0, zorder=0)
         panel.set_title(plain(name + (" (dropped)" if band is None else "")))
-        panel.set_ylabel("Average sensitivity" if name in bent else "Coefficient β")
+        panel.set_ylabel("Average sensitivity" if name in nonlinear else "Coefficient β")
         label_grid(panel, source)
     link_scale = fit.outcome.family.link_scale
     scale = f"the {link_scale} of " if link_scale else ""

@@ -26,7 +26,10 @@ MOST_VARIANCE = 4.0
 
 @dataclass(frozen=True)
 class Forecast:
-    """``subjects`` has each row's label, if known subjects are to get their own effects."""
+    """Predictions for some rows.
+
+    ``subjects`` has each row's label, if known subjects are to get their own effects.
+    """
 
     fit: Fit
     predictors: Predictors
@@ -41,7 +44,7 @@ class Forecast:
         return self.fit.outcome.family
 
     @cached_property
-    def _known(self) -> Floats:
+    def _subject_effects(self) -> Floats:
         """Each row's subject's effect and its reliability; zeros at the population level."""
         if self.subjects is None:
             return np.zeros((2, len(self.predictors.scalars)))
@@ -56,7 +59,7 @@ class Forecast:
 
     @cached_property
     def linear(self) -> Floats:
-        return self._values.linear + self._known[0]
+        return self._values.linear + self._subject_effects[0]
 
     @property
     def mean(self) -> Floats:
@@ -80,10 +83,10 @@ class Forecast:
 
     @property
     def _subject_variance(self) -> Floats:
-        return self.fit.calibration.between * (1 - self._known[1])
+        return self.fit.calibration.between * (1 - self._subject_effects[1])
 
     def observation_interval(self, alpha: float) -> Floats:
-        """The two ends, (2, n), for a new response."""
+        """Return the two ends, (2, n), of the interval for a new response."""
         calibration, unit = self.fit.calibration, self.fit.outcome.units.y_scale
         low, high = calibration.offsets(alpha)
         new = Predictive(
@@ -96,8 +99,8 @@ class Forecast:
         return self._family.observation_interval(alpha, new)
 
     def linear_interval(self, alpha: float) -> Floats:
-        """The two ends for the linear predictor of a response that is not Gaussian."""
-        variance = self._values.variance + self._subject_variance * (self._known[1] > 0)
+        """Return the two ends of the interval for the linear predictor, on its own scale."""
+        variance = self._values.variance + self._subject_variance * (self._subject_effects[1] > 0)
         variance = self.fit.calibration.inflation * variance + self._gap_variance
         return self.linear + special.ndtri([[alpha / 2], [1 - alpha / 2]]) * np.sqrt(variance)
 
@@ -116,7 +119,7 @@ class Forecast:
 
     @property
     def far(self) -> dict[str, Bools]:
-        """Of `distances`, the rows that deserve a warning."""
+        """For each of `distances`, the rows that are far enough out to deserve a warning."""
         limits = dict.fromkeys(self.distances, FAR)
         for curve in self.fit.layout.inputs:
             if curve.name in self.fit.fences:

@@ -48,7 +48,8 @@ def make_splits(fit: Fit, cv: Any, seed: int) -> list[Split]:
         pairs = zip(folds.train, folds.test, strict=True)
         return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in pairs]
     units = sampling_units(sample)
-    if (count := units.max() + 1) < int(cv):
+    count = units.max() + 1
+    if count < int(cv):
         kind = "distinct rows" if sample.subjects is None else "subjects"
         raise OptionError(f"cv={cv} needs {cv} {kind}, and there are {count}. Lower cv.")
     order = np.random.default_rng(seed).permutation(count)
@@ -62,11 +63,15 @@ def make_splits(fit: Fit, cv: Any, seed: int) -> list[Split]:
 def predict_held_out(
     fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None
 ) -> pd.DataFrame:
-    """A forecast's table on the positions of the test rows, less those in ``drop=``."""
+    """Refit in each fold, and return the forecasts by the test rows' positions.
+
+    Rows in ``drop=`` are left out.
+    """
     options, sample, tasks = fit.estimate.options, fit.sample, []
     quiet = replace(options, control=replace(options.control, progress=False))
     for train, test in splits:
-        if not len(test := test[fit.rulings[test] >= 0]):
+        test = test[fit.rulings[test] >= 0]
+        if not len(test):
             continue
         y = sample.y[train[fit.rulings[train] >= 0]]
         if len(y) < FEWEST_ROWS or not fit.layout.family.can_fit_fold(y):
@@ -80,7 +85,7 @@ def predict_held_out(
 
 
 def _inner_folds(fit: Fit, train: Ints) -> Any:
-    """The fit's own ``cv``, for these of its rows."""
+    """Return the fit's own ``cv``, restricted to the rows ``train``."""
     if isinstance(cv := fit.estimate.options.cv, Integral):
         return cv
     folds = fit.estimate.plan.folds.take(fit.place[train])

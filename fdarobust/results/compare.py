@@ -79,7 +79,7 @@ def _validations(
 
 
 def _ranked(validations: dict[str, Validation]) -> dict[str, dict[str, float]]:
-    """Each one's figures over the rows that all of them scored."""
+    """Return each fit's rank and figures, over the rows that all the fits scored."""
     rows = np.all([each.predicted.notna() for each in validations.values()], axis=0)
     common = {name: each._of(rows) for name, each in validations.items()}
     first, leader = next(iter(common.items()))

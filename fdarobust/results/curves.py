@@ -35,13 +35,14 @@ class CurveResults(ResultsBase):
         for j, term in enumerate(self._fit.curves):
             curve, coef = term.curve, self._fit.reported_coefficients[j]
             source = self._fit.layout.sources[curve.source]
-            domain = curve.start, max(curve.start + curve.length * curve.wraps, curve.grid[-1])
+            end = max(curve.start + curve.length, curve.grid[-1]) if curve.wraps else curve.grid[-1]
+            domain = curve.start, end
             basis = BSplineBasis(domain, n_basis=term.basis.size, order=term.basis.degree + 1)
+            suffix = "" if self._fit.nonlinear is None else " (average sensitivity)"
             functions[curve.name] = FDataBasis(
                 basis,
                 outcome.units.y_scale * term.spline_coefficients(coef),
-                dataset_name=curve.name
-                + " (average sensitivity)" * (self._fit.nonlinear is not None),
+                dataset_name=curve.name + suffix,
                 extrapolation="periodic" if curve.options.periodic else None,
                 argument_names=(source.axis_name or None,),
             )

@@ -104,8 +104,9 @@ class EffectResults(CurveResults):
         """The rows kept, less `df_model` and 1."""
         return self._fit.statistics.df_resid
 
-    def _measured(self, name: str) -> int:
-        if not self._fit.kept_curves[j := self._position(name)]:
+    def _kept_position(self, name: str) -> int:
+        j = self._position(name)
+        if not self._fit.kept_curves[j]:
             raise NotAvailableError(
                 f"{name!r} was dropped, and intervals are conditional on the curves kept: its "
                 "coefficient is zero by selection, not by measurement. Refit with select=False in "
@@ -135,7 +136,7 @@ class EffectResults(CurveResults):
             ``estimate``, ``lower`` and ``upper``, conditional on the curves kept.
         """
         require_share("alpha", alpha)
-        j, fit = self._measured(name), self._fit
+        j, fit = self._kept_position(name), self._fit
         term, uncertainty = fit.curves[j], fit.cautious
         weights = stretch_weights(term.curve, fit.layout.sources[term.curve.source], start, end)
         estimate = weights @ term.determined(self.coef_values(name).to_numpy())
@@ -162,7 +163,7 @@ class EffectResults(CurveResults):
             ``estimate``, ``lower`` and ``upper``, indexed by the grid.
         """
         require_share("alpha", alpha)
-        j, fit = self._measured(name), self._fit
+        j, fit = self._kept_position(name), self._fit
         term, estimate = fit.curves[j], self.coef_values(name)
         half = fit.uncertainty.half_width(j, term, alpha, simultaneous)
         if simultaneous:

@@ -51,7 +51,8 @@ class ImportanceResults(CurveResults):
         """
         from fdarobust.plots.importance import plot_importance
 
-        if not (names := [names] if isinstance(names, str) else list(names or self.selected)):
+        names = [names] if isinstance(names, str) else list(names or self.selected)
+        if not names:
             raise NotAvailableError("No curve was kept, so none has any importance to plot.")
         shown = {self._position(name): self.importance(name).to_numpy() for name in names}
         return plot_importance(self._fit, shown)

@@ -60,12 +60,12 @@ class NonlinearResults(ResultsBase):
             )
         options = replace(own.options, nonlinear=not own.options.nonlinear)
         other = fit_model(fit.layout, fit.sample, options, fit.rulings).estimate
-        line, bent = (other, own) if own.options.nonlinear else (own, other)
-        problem = line.problem
-        resid = problem.y - problem.family.mean(np.array([bent.held_out, line.held_out]))
-        rows = (line.weights > 0) & (bent.weights > 0) & ~np.isnan(resid).any(axis=0)
+        linear, nonlinear_fit = (other, own) if own.options.nonlinear else (own, other)
+        problem = linear.problem
+        resid = problem.y - problem.family.mean(np.array([nonlinear_fit.held_out, linear.held_out]))
+        rows = (linear.weights > 0) & (nonlinear_fit.weights > 0) & ~np.isnan(resid).any(axis=0)
         errors = np.sqrt(resid[:, rows] ** 2 @ problem.weights[rows]) + 1e-300
-        pvalue = measure_curvature(line.mixed, line.curves, curves).pvalue
+        pvalue = measure_curvature(linear.mixed, linear.curves, curves).pvalue
         return LinearityTest(pvalue, float(errors[0] / errors[1]))
 
     def plot_sensitivity(self) -> Figure:

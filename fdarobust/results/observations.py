@@ -1,4 +1,4 @@
-"""Results about rows: the fitted ones, and new ones."""
+"""Results about single observations: the fitted ones, and new ones."""
 
 from __future__ import annotations
 

@@ -33,16 +33,19 @@ def outlier_table(fit: Fit) -> pd.DataFrame:
     rulings[fit.place] = fit.rulings
     # A flagged curve in the model is named before a worse one that was dropped.
     of_curves, flagged = flags.outlyingness_by_block[:, : len(kept)], flags.terms[:, : len(kept)]
+    # The last column stands for no curve, so that a model without curves has a worst one too.
     by_term = np.column_stack([of_curves, np.full(len(problem), -1e9)])
     in_model, curve = any_in_row(flagged & kept), any_in_row(flagged)
-    worst = np.where(in_model[:, None] & ~np.r_[kept, True], -np.inf, by_term).argmax(axis=1)
+    passed_over = in_model[:, None] & ~np.append(kept, True)
+    worst = np.where(passed_over, -np.inf, by_term).argmax(axis=1)
     verdict = _verdicts(estimate, rulings < 0)
 
     names = np.array([*(term.source for term in layout.inputs), ""], dtype=object)[worst]
     predictor = np.where(curve, names, "")
-    if (on_scalar := np.isin(verdict, ("unusual covariate", "bad covariate"))).any():
-        odd = flags.covariates[on_scalar].argmax(axis=1)
-        predictor[on_scalar] = np.array(layout.covariates)[odd]
+    on_scalar = np.isin(verdict, ("unusual covariate", "bad covariate"))
+    if on_scalar.any():
+        worst_covariate = flags.covariates[on_scalar].argmax(axis=1)
+        predictor[on_scalar] = np.array(layout.covariates)[worst_covariate]
     ends = np.full((2, len(worst)), np.nan, dtype=object)
     for j in np.unique(worst[curve & ~on_scalar]):
         rows, k = np.flatnonzero(curve & ~on_scalar & (worst == j)), flags.source_of[j]
@@ -69,6 +72,7 @@ def outlier_table(fit: Fit) -> pd.DataFrame:
 
 
 def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
+    """Return each row's verdict: the first of the cases below that holds."""
     flags, problem, kept = fit.flags, fit.problem, fit.coefficients.kept
     in_model, covariate = any_in_row(flags.terms & kept), flags.odd_covariate
     missed = np.abs(fit.standardised) > BULK
@@ -79,13 +83,13 @@ def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
     bad &= ~problem.protected
     # Predictors that others resemble cannot account for a response that is far from all others.
     strangeness = flags.strangeness(np.flatnonzero(kept).tolist(), company=True)
-    wild = missed & ~RowModel(problem).ordinary_response & (strangeness < BULK)
+    extreme_response = missed & ~RowModel(problem).ordinary_response & (strangeness < BULK)
     cases = {
         "dropped": dropped,
-        "bad curve": bad & in_model & ~wild,
-        "bad covariate": bad & covariate & ~wild,
+        "bad curve": bad & in_model & ~extreme_response,
+        "bad covariate": bad & covariate & ~extreme_response,
         "bad response": bad,
-        "unusual response": missed & (wild | ~(in_model | covariate)),
+        "unusual response": missed & (extreme_response | ~(in_model | covariate)),
         "unusual curve": in_model | (any_in_row(flags.terms) & ~covariate),
         "unusual covariate": covariate,
     }
@@ -93,5 +97,6 @@ def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
 
 
 def _label_probability(fit: Estimate) -> Floats:
+    """Return the probability of each row's own label, from the other rows where possible."""
     linear = np.where(np.isnan(fit.held_out), fit.linear, fit.held_out)
     return np.exp(fit.problem.family.log_density(fit.problem.y, linear))

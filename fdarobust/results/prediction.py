@@ -88,7 +88,7 @@ class Prediction:
 def on_all_rows(
     table: pd.DataFrame, index: pd.Index, places: np.ndarray, reason: str = "a value is missing"
 ) -> pd.DataFrame:
-    """A forecast's table at these ``places`` of an index. The other rows are not trusted."""
+    """Put a forecast's table at these ``places`` of an index. The other rows are not trusted."""
     table = table.set_axis(places).reindex(range(len(index)))
     table = table.assign(trusted=table["trusted"].eq(True), reason=table["reason"].fillna(reason))
     return table.set_axis(index)

@@ -22,30 +22,23 @@ def dropped_at(outcome: Outcome) -> list[str]:
 
 def reasons(outcome: Outcome) -> list[str]:
     """Why each curve stayed or left, in a few words."""
-    found = []
-    for j, step in enumerate(dropped_at(outcome)):
-        if step == "lasso" and not outcome.nearness[j] > 0:
-            found.append("lasso: no pull at all")
-        elif outcome.penalty_weights[j] == 0:
-            found.append("select=False")
-        elif step == "lasso":
-            found.append(f"lasso: pull {np.floor(100 * outcome.nearness[j]):.0f}% of lam")
-        elif outcome.evidence is None:
-            found.append("kept by the lasso")
-        elif outcome.shared[j]:
-            found.append(
-                f"joint evidence {outcome.evidence[j]:.1f} > {outcome.evidence_needed:.1f}"
-            )
-        else:
-            evidence, sign = (
-                outcome.evidence[j],
-                "<" if outcome.evidence[j] < outcome.evidence_needed else ">",
-            )
-            found.append(
-                f"{'pruned: ' if step else ''}evidence {evidence:.1f} "
-                f"{sign} {outcome.evidence_needed:.1f}"
-            )
-    return found
+    return [_reason(outcome, j, step) for j, step in enumerate(dropped_at(outcome))]
+
+
+def _reason(outcome: Outcome, j: int, step: str) -> str:
+    if step == "lasso" and not outcome.nearness[j] > 0:
+        return "lasso: no pull at all"
+    if outcome.penalty_weights[j] == 0:
+        return "select=False"
+    if step == "lasso":
+        return f"lasso: pull {np.floor(100 * outcome.nearness[j]):.0f}% of lam"
+    if outcome.evidence is None:
+        return "kept by the lasso"
+    evidence, needed = outcome.evidence[j], outcome.evidence_needed
+    if outcome.shared[j]:
+        return f"joint evidence {evidence:.1f} > {needed:.1f}"
+    comparison = f"evidence {evidence:.1f} {'<' if evidence < needed else '>'} {needed:.1f}"
+    return f"pruned: {comparison}" if step else comparison
 
 
 def selection_table(fit: Fit) -> pd.DataFrame:

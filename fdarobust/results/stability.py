@@ -96,21 +96,13 @@ class Stability:
             The pairs whose `correlation` is negative by over two standard errors, strongest
             first, with how often ``either`` and ``both`` were chosen.
         """
-        names, chosen, links = (
-            self.choices.columns,
-            self.choices.to_numpy(),
-            self.correlation.to_numpy(),
-        )
-        rows = [
-            (
-                names[a],
-                names[b],
-                links[a, b],
-                chosen[:, [a, b]].any(axis=1).mean(),
-                chosen[:, [a, b]].all(axis=1).mean(),
-            )
-            for a, b in np.argwhere(np.triu(links < -2 / np.sqrt(len(chosen))))
-        ]
+        names, chosen = self.choices.columns, self.choices.to_numpy()
+        correlation = self.correlation.to_numpy()
+        clearly_negative = correlation < -2 / np.sqrt(len(chosen))
+        rows = []
+        for a, b in np.argwhere(np.triu(clearly_negative)):
+            either, both = chosen[:, a] | chosen[:, b], chosen[:, a] & chosen[:, b]
+            rows.append((names[a], names[b], correlation[a, b], either.mean(), both.mean()))
         table = pd.DataFrame(rows, columns=["first", "second", "correlation", "either", "both"])
         return table.sort_values("correlation", ignore_index=True)
 
@@ -125,10 +117,10 @@ class Stability:
 
         top = self.frequencies.sort_values(ascending=False, kind="stable")
         top = top.iloc[: np.clip((top > 0).sum(), FEWEST_SHOWN, MOST_SHOWN)]
-        labels, places = (
-            [plain(name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}") for name in top.index],
-            np.arange(len(top)),
-        )
+        short_names = [
+            name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in top.index
+        ]
+        labels, places = [plain(name) for name in short_names], np.arange(len(top))
         located = [name for name in top.index if name in self.region_frequencies][:MOST_LOCATED]
         size = 4.8, max(3.3, 1.2 + 0.17 * len(top))
         figure, (bars, links, *others) = panels(2 + len(located), size=size)

@@ -16,7 +16,7 @@ from fdarobust.terms.inputs import CurveInput
 
 
 def stretch_weights(curve: CurveInput, source: Source, start: Any, end: Any) -> Floats:
-    """The quadrature, in the grid's units, from ``start`` to ``end``; None is the grid's own end.
+    """Return quadrature weights in the grid's units, from ``start`` to ``end`` or the grid's ends.
 
     On a periodic grid a stretch may run on through the start. Elsewhere its ends may be swapped.
     """

@@ -21,13 +21,16 @@ TITLES = {
     "huber": "Functional Huber group lasso",
 }
 # A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
-CLEARLY_BENT = 0.01, 0.85
+CLEARLY_NONLINEAR = 0.01, 0.85
 # With this share of the rows flagged but kept, only the user can tell a minority from a fault.
-A_GROUP = 0.15
+MANY_FLAGGED = 0.15
 
 
 def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
-    """``scalars`` has the coefficients, their errors, p-values and the ends of their intervals."""
+    """Lay out the summary.
+
+    ``scalars`` has the coefficients, their errors, p-values and the ends of their intervals.
+    """
     title = TITLES[fit.outcome.method].format(loss=fit.outcome.family.loss_name)
     grids = [_side_by_side(_data(fit), _quality(fit), title)]
     if fit.terms:
@@ -141,14 +144,14 @@ def _advice(fit: Fit) -> Iterator[str]:
     if search is not None and (failed := int((~search.converged).sum())):
         yield f"{failed} cells of the search had a fit that did not converge: see cv_results."
     count = fit.assessment.n_unusual or 0
-    if outcome.method == "robust" and count >= A_GROUP * outcome.nobs:
+    if outcome.method == "robust" and count >= MANY_FLAGGED * outcome.nobs:
         yield (
             f"{count} flagged rows were kept, since the fit can predict them. If you know that "
             "they share a fault, find them in outlier_report() and name them in drop=."
         )
     if fit.assessment.is_zero_one and fit.layout.family.has_additive_errors:
         yield 'The response is 0 or 1: for probabilities, use family="binomial".'
-    if fit.linearity is not None and (fit.linearity < CLEARLY_BENT).all():
+    if fit.linearity is not None and (fit.linearity < CLEARLY_NONLINEAR).all():
         yield "The effect is clearly not linear: fit(nonlinear=True) should predict better."
     if (serial := fit.statistics.serial_correlation) is not None:
         yield (
@@ -163,7 +166,7 @@ def _notes(fit: Fit) -> Iterator[str]:
     if fit.sensitivity is not None:
         shares = fit.sensitivity.shares
         names = [
-            fit.layout.inputs[j].name + f" ({shares[j]:.0%})" * bool(shares[j] < 1)
+            fit.curves[j].label + (f" ({shares[j]:.0%})" if shares[j] < 1 else "")
             for j in np.argsort(-shares)[: np.count_nonzero(shares)]
         ]
         yield (
@@ -192,10 +195,10 @@ def _notes(fit: Fit) -> Iterator[str]:
         rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
         yield f"{rows} dropped for a missing value or a zero weight."
     if fit.assessment.n_set_aside or outcome.n_ruled_in:
-        ruled = " and those in keep= or drop=" * bool(outcome.n_ruled_in + outcome.n_ruled_out)
+        ruled = " and those in keep= or drop=" if outcome.n_ruled_in or outcome.n_ruled_out else ""
         yield f"outlier_report() lists the rows set aside{ruled}, and why."
     for name, count in outcome.n_filled.items():
         if fit.layout.sources[name].sparse:
             yield f"All {count} curves of {name} were smoothed from their own points."
         elif count:
-            yield f"Gaps were filled in {count} curve{'s' * (count > 1)} of {name}."
+            yield f"Gaps were filled in {count} curve{'s' if count > 1 else ''} of {name}."

@@ -157,8 +157,9 @@ class Validation:
         if "outlier" in self.frame and self._scored["outlier"].any():
             parts["Kept"] = self._of(~self.frame["outlier"].to_numpy())
             notes.append("Kept leaves out rows that the fit set aside, so it is optimistic.")
-        if left := len(self.frame) - self.nobs:
-            notes.append(f"Rows not scored (incomplete, in drop= or in no fold): {left}.")
+        unscored = len(self.frame) - self.nobs
+        if unscored:
+            notes.append(f"Rows not scored (incomplete, in drop= or in no fold): {unscored}.")
         figures = [each._figures() for each in parts.values()]
         rows = [["Rows", *(str(each.nobs) for each in parts.values())]]
         rows += [[name, *(number(each[name]) for each in figures)] for name in figures[0]]

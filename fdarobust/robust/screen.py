@@ -105,19 +105,30 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
     screen = _refit(screen, standard[near], weights[near], core[near])
 
     white = screen.whitened(standard)
-    gram = (white.T * weights) @ white + white.shape[1] / 8 * np.eye(white.shape[1])
-    precision, fitted = np.linalg.inv(gram), np.zeros(len(rows))
+    root, fitted = leverage_root((white.T * weights) @ white), np.zeros(len(rows))
     fitted[some] = weights
     outlyingness, leverage = np.empty((2, len(rows)))
     for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // (2 * MOST_ROWS)):
         if len(some) < len(rows):
             white = screen.whitened(standard := screen.standardise(curves[rows[part]]))
         outlyingness[part] = screen._outlyingness(standard)
-        leverage[part] = np.vecdot(white @ precision, white)
-    isolation = np.sqrt(np.abs(leverage) / np.maximum(1 - fitted * leverage, 1e-9))
+        scores = white @ root
+        leverage[part] = np.vecdot(scores, scores)
+    isolation = held_out_distance(leverage, fitted)
     # The median can be one training curve, which a saved model must not hold.
     screen = replace(screen, centre=centre + unit * screen.mean, mean=0 * screen.mean)
     return screen, outlyingness, isolation / (float(median(isolation, counts)) or 1e-3)
+
+
+def leverage_root(gram: Floats) -> Floats:
+    """Return ``root`` such that a whitened curve's ridge leverage is ``|curve @ root|**2``."""
+    strength, axes = np.linalg.eigh(gram)
+    return axes / np.sqrt(np.maximum(strength, 0) + len(gram) / 8)
+
+
+def held_out_distance(leverage: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Return the root of the leverage that each row would have, had it not been in the sample."""
+    return np.sqrt(leverage / np.maximum(1 - weights * leverage, 1e-9))
 
 
 def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Screen:
