@@ -46,12 +46,14 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
     within: Any = None
     scatter: str | None = None
     smooth: float | None = None
+    rescale: bool = False
+    extend: bool = False
     nonlinear: bool = False
     lam: Any = None
     phi: Any = None
-    cv: Any = 5
-    criterion: str = "cv"
-    penalty: str = "lasso"
+    cv: Any = None
+    criterion: str | None = None
+    penalty: str | None = None
     standardize: bool = True
     seed: int = 0
 
@@ -174,7 +176,7 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
         order. Columns after the last curve are scalar covariates.
     family, weight_type
         As for `FunctionalLinearModel`.
-    n_basis, deriv, grid, within, scatter, smooth
+    n_basis, deriv, grid, within, scatter, smooth, rescale, extend
         As for `f`, and the same for each curve.
 
     Attributes

@@ -36,8 +36,9 @@ class FunctionalLinearModel:
         ``x2``, ..., or ``z1``, ... if curves have such names. The intercept is always there.
     family : {"gaussian", "binomial", "poisson", "negative_binomial"}, optional
         Or statsmodels' family object. A binomial response is 0 and 1, booleans or two labels, of
-        which the event is the second category, or the later in sort order.
-    offset, exposure : array_like or str, optional
+        which the event is the second category, or the later in sort order. statsmodels'
+        ``NegativeBinomial`` fixes alpha, which ``"negative_binomial"`` estimates.
+    offset, exposure : array_like, number or str, optional
         Added to the linear predictor: the offset as it is, and a count's exposure as its log.
     missing : {"drop", "raise"}, default "drop"
         What to do with a row that lacks the response, a covariate or a whole curve.
@@ -130,11 +131,11 @@ class FunctionalLinearModel:
         drop: Any = None,
         lam: float | Sequence[float] | None = None,
         phi: float | Sequence[float] | None = None,
-        cv: Any = 5,
+        cv: Any = None,
         seed: int = 0,
         standardize: bool = True,
-        criterion: str = "cv",
-        penalty: str = "lasso",
+        criterion: str | None = None,
+        penalty: str | None = None,
         quantile: float | None = None,
         huber_threshold: float | None = None,
         control: Control | None = None,
@@ -154,17 +155,20 @@ class FunctionalLinearModel:
         lam, phi : float, sequence of float or None
             The penalty on whole curves and the weight of roughness in it: fixed, a grid to
             search in full, or None to choose them from the data.
-        cv : int, scikit-learn splitter or list of (train, test) positions, default 5
+        cv : int, scikit-learn splitter or list of (train, test) positions, optional
+            The folds; 5 by default. ``"robust"`` takes ``lam`` from a rule, and searches for it
+            only if ``cv``, ``criterion`` or ``penalty`` is given.
         seed : int, default 0
             For the folds.
         standardize : bool, default True
             Map each domain to [0, 1] and divide each curve variable and the response by a robust
             scale, so that no result depends on units. With False, ``lam`` and ``phi`` are in the
             user's units.
-        criterion : {"cv", "cv-1se", "bic", "ebic"}, default "cv"
-            What the search minimises. ``"cv-1se"`` takes the largest ``lam`` within one standard
-            error of the best.
-        penalty : {"lasso", "adaptive", "scad", "mcp"}, default "lasso"
+        criterion : {"cv", "cv-1se", "bic", "ebic"}, optional
+            What the search minimises; ``"cv"`` by default. ``"cv-1se"`` takes the largest ``lam``
+            within one standard error of the best.
+        penalty : {"lasso", "adaptive", "scad", "mcp"}, optional
+            ``"lasso"`` by default.
         quantile : float, optional
             Estimate this quantile of the response, with ``"robust"`` or ``"lad"``.
         huber_threshold : float, optional
@@ -182,10 +186,21 @@ class FunctionalLinearModel:
         ConvergenceWarning
             If the fit, or one in the search, did not reach its tolerance.
         """
+        search = {"cv": cv, "criterion": criterion, "penalty": penalty}
+        search = {name: value for name, value in search.items() if value is not None}
         options = FitOptions(
-            method, lam, phi, cv, seed, standardize, criterion, penalty, quantile, huber_threshold,
-            Control() if control is None else control, nonlinear,
-        )  # fmt: skip
+            method,
+            lam,
+            phi,
+            seed=seed,
+            standardize=standardize,
+            quantile=quantile,
+            huber_threshold=huber_threshold,
+            control=Control() if control is None else control,
+            nonlinear=nonlinear,
+            has_search_options=bool(search),
+            **search,
+        )
         rulings = read_rulings(self._sample, keep, drop)
         with one_blas_thread():
             fit = fit_model(self._layout, self._sample, options, rulings)

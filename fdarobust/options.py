@@ -44,6 +44,8 @@ class Control:
         require_share("tol", self.tol)
         require_share("search_tol", self.search_tol)
         require_count("max_iter", self.max_iter, 1)
+        if self.progress is not None:
+            require_flag("progress", self.progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,8 @@ class FitOptions:
     huber_threshold: float | None = None
     control: Control = field(default_factory=Control)
     nonlinear: bool = False
+    # Whether the caller passed cv, criterion or penalty, which their values alone cannot show.
+    has_search_options: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -76,8 +80,7 @@ class FitOptions:
             require_count("cv", self.cv, 2, ", a splitter or a list of splits")
         require_count("seed", self.seed, 0)
         for name in ("standardize", "nonlinear"):
-            if not isinstance(value := getattr(self, name), (bool, np.bool_)):
-                raise OptionError(f"{name} must be True or False, not {value!r}.")
+            require_flag(name, getattr(self, name))
         if not isinstance(self.control, Control):
             raise OptionError(f"control must be a fdarobust.Control, not {self.control!r}.")
         if self.quantile is not None:
@@ -101,10 +104,9 @@ class FitOptions:
 
     @property
     def asks_for_tuning(self) -> bool:
-        """Whether any option of the group lasso's search differs from its default."""
+        """Whether the caller passed any option of the group lasso's search."""
         grids = any(grid is not None and len(grid) > 1 for grid in (self.lam, self.phi))
-        folds = not isinstance(self.cv, Integral) or self.cv != FitOptions.cv
-        return grids or folds or self.criterion != "cv" or self.penalty != "lasso"
+        return grids or self.has_search_options
 
     @property
     def chosen_by(self) -> str:
@@ -119,6 +121,12 @@ class FitOptions:
                 f"{option}= does not go with method={self.method!r}. "
                 f"Use method={' or '.join(map(repr, methods))}."
             )
+
+
+def require_flag(name: str, value: Any) -> None:
+    """Refuse anything but a boolean, since text such as "no" would count as True."""
+    if not isinstance(value, (bool, np.bool_)):
+        raise OptionError(f"{name} must be True or False, not {value!r}.")
 
 
 def require_share(name: str, value: Any) -> None:

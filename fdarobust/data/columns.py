@@ -34,6 +34,8 @@ def as_series(values: Any, name: str) -> pd.Series:
         return as_pandas(values.iloc[:, 0])
     if isinstance(values, pd.Series) and not is_scikit_fda(values.array):
         return values
+    if isinstance(values, pd.MultiIndex):
+        return pd.Series(values.to_flat_index())
     if isinstance(values, (ExtensionArray, pd.Index)) and not is_scikit_fda(values):
         return as_pandas(pd.Series(values))
     if not is_scikit_fda(getattr(values, "array", values)):
@@ -107,8 +109,9 @@ def as_covariate(column: pd.Series, name: str, is_factor: bool, is_bare: bool) -
 
 
 def loose_spelling(text: str) -> str:
-    """Return the text without what typing tends to vary: outer spaces, full stops and case."""
-    bare = unicodedata.normalize("NFKC", text).strip(" \t\r\n\0.")
+    """Return the text without what typing tends to vary: spacing, outer full stops and case."""
+    words = unicodedata.normalize("NFKC", text).split()
+    bare = " ".join(words).strip(" \0.\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}")
     return bare.casefold() if len(bare) > 2 else bare  # Aa and aa are two genotypes
 
 

@@ -142,13 +142,16 @@ Curves = SharedGrid | OwnTimes
 _EMPTY = Trace(np.empty(0), np.empty(0))
 
 
-def read_curves(data: Any, name: str, grid: Floats | None) -> Curves:
-    """Read a curve variable. ``grid`` is where a basis expansion gets evaluated."""
+def read_curves(data: Any, name: str, grid: Floats | None, ragged: bool = False) -> Curves:
+    """Read a curve variable. ``grid`` is where a basis expansion gets evaluated.
+
+    If ``ragged``, plain sequences may differ in length, and all start at the first column.
+    """
     data = as_pandas(data)
     if isinstance(data, pd.DataFrame):
         curves: Curves = _from_frame(data, name)
     elif isinstance(data, pd.Series):
-        curves = _from_column(data, name, grid)
+        curves = _from_column(data, name, grid, ragged)
     elif is_scikit_fda(data):
         curves = _from_scikit_fda(data, name, grid)
     elif isinstance(data, (list, tuple)) and any(isinstance(cell, Trace) for cell in data):
@@ -156,7 +159,7 @@ def read_curves(data: Any, name: str, grid: Floats | None) -> Curves:
     elif isinstance(data, (list, tuple)) and data and all(map(is_scikit_fda, data)):
         curves = _from_scikit_fda(data[0].concatenate(*data[1:]), name, grid)
     else:
-        curves = _from_array(data, name)
+        curves = _from_array(data, name, ragged)
     if isinstance(curves, SharedGrid) and curves.values.shape[1] < 2:
         raise DataError(
             f"{name!r} has {curves.values.shape[1]} point per curve, and a curve needs two. "
@@ -204,11 +207,11 @@ def _from_frame(frame: pd.DataFrame, name: str) -> SharedGrid:
     return SharedGrid(values, labels, row_labels(frame), axis_name)
 
 
-def _from_column(column: pd.Series, name: str, grid: Floats | None) -> Curves:
-    curves = read_curves(
-        column.array if is_scikit_fda(column.array) else column.tolist(), name, grid
-    )
-    if (index := row_labels(column)) is None:
+def _from_column(column: pd.Series, name: str, grid: Floats | None, ragged: bool) -> Curves:
+    cells = column.array if is_scikit_fda(column.array) else column.tolist()
+    curves = read_curves(cells, name, grid, ragged)
+    index = row_labels(column)
+    if index is None:
         return curves
     places = None if curves.index is None else find_labels(curves.index, index)
     if places is not None and not _is_all(places, len(index)) and index.dtype.kind not in "iu":
@@ -219,20 +222,21 @@ def _from_column(column: pd.Series, name: str, grid: Floats | None) -> Curves:
     return replace(curves, index=index)
 
 
-def _from_array(data: Any, name: str) -> SharedGrid:
+def _from_array(data: Any, name: str, ragged: bool) -> SharedGrid:
     if isinstance(data, (list, tuple)) or (np.ndim(data) == 1 and data.dtype == object):
         data = [as_pandas(row) for row in data]
         if any(isinstance(row, (pd.Series, dict)) for row in data):
             return _from_labelled_rows(data, name)
         lengths = {len(row) for row in data if np.ndim(row)}
-        if len(lengths) > 1:
+        if len(lengths) > 1 and not ragged:
             raise DataError(
                 f"The curves of {name!r} have from {min(lengths)} to {max(lengths)} points. Give "
-                "their times too, with curves_from_long or an FDataIrregular."
+                "their times too, with curves_from_long or an FDataIrregular, or map each one's "
+                f"length to [0, 1] with f({name}, rescale=True)."
             )
         if lengths:
-            gap = np.full(lengths.pop(), np.nan)
-            data = [gap if np.ndim(row) == 0 and pd.isna(row) else row for row in data]
+            longest = max(lengths)
+            data = [_padded(row, longest) for row in data]
     array = np.asanyarray(data)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
@@ -253,6 +257,13 @@ def _from_array(data: Any, name: str) -> SharedGrid:
     if array.dtype.kind not in "fiub":
         return SharedGrid(_from_frame(pd.DataFrame(array), name).values)
     return SharedGrid(np.ma.filled(array.astype(float, copy=False), np.nan))
+
+
+def _padded(row: Any, length: int) -> Any:
+    """Return a short or missing curve with NaN at the points that it lacks."""
+    if np.ndim(row) == 0:
+        return np.full(length, np.nan) if pd.isna(row) else row
+    return row if len(row) == length else [*row, *[np.nan] * (length - len(row))]
 
 
 def _from_labelled_rows(rows: list[Any], name: str) -> SharedGrid:

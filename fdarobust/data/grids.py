@@ -77,7 +77,7 @@ class Grid:
                 self._require_axis(trace.axis, name)
                 self._require_units(trace.times, name)
             return curves.where(self.covers)
-        points, columns = self._locate(curves, name)
+        points, columns = self.locate(curves, name)
         nearest = points.searchsorted(self.points - SAME_WITHIN * self._steps).clip(
             max=len(points) - 1
         )
@@ -122,8 +122,8 @@ class Grid:
             result[:, near] = CubicSpline(at, known, axis=1)(grid[near]) if len(at) > 1 else known
         return result
 
-    def _locate(self, curves: SharedGrid, name: str) -> tuple[Floats, Ints]:
-        """The positions of the columns, ascending, and the column that is at each."""
+    def locate(self, curves: SharedGrid, name: str) -> tuple[Floats, Ints]:
+        """Return the positions of the columns, ascending, and the column that is at each."""
         labels, count = curves.labels, curves.values.shape[1]
         if labels is not None and (columns := self._by_name(labels)) is not None:
             order = np.argsort(self.positions)

@@ -11,14 +11,25 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.data.columns import as_series
-from fdarobust.data.containers import as_pandas, column_labels, dimension_of, with_rows_along
-from fdarobust.data.labels import stem
+from fdarobust.data.containers import (
+    as_pandas,
+    column_labels,
+    dimension_of,
+    unlabelled,
+    with_rows_along,
+)
+from fdarobust.data.curves import OwnTimes, read_curves
+from fdarobust.data.grids import learn_grid, read_grid
+from fdarobust.data.labels import show_axis, stem
 from fdarobust.data.table import UNNAMED_CURVE, Table, holds_curves
+from fdarobust.design.build import in_grid_units
 from fdarobust.design.layout import Layout
-from fdarobust.exceptions import DataError
+from fdarobust.exceptions import DataError, OptionError
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.parsing import CurveFactor, Formula
 from fdarobust.terms.options import CurveWithOptions, TermOptions
+
+_EXOG_FOR_FORMULA = "A formula finds its covariates by name. Put them in data, not in exog."
 
 
 def formula_from_arrays(
@@ -58,18 +69,21 @@ def formula_from_arrays(
         exog=order,
         row_dimension=row_dimension,
     )
-    return formula, Table({response: endog, **_bare(named), **covariates})
+    bare = {k: v.data if isinstance(v, CurveWithOptions) else v for k, v in named.items()}
+    return formula, Table({response: endog, **bare, **covariates})
 
 
 def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     """``data`` as variables by name, also where it is the model's one curve variable itself."""
-    data, exog = as_pandas(data), as_pandas(exog)
+    data, exog = (as_pandas(with_rows_along(x, layout.row_dimension)) for x in (data, exog))
     needed = [
         name for source in layout.sources.values() for name in source.expression.variables.values()
     ]
     if isinstance(data, pd.Series) and _is_one_row(data):
         data = pd.DataFrame(data.to_numpy()[None], [data.name], data.index).infer_objects()
     if not needed:
+        if layout.exog is None and exog is not None:
+            raise DataError(_EXOG_FOR_FORMULA)
         if layout.exog is None or (exog is None and isinstance(data, (pd.DataFrame, Mapping))):
             return data
         given = data if exog is None else exog
@@ -88,10 +102,41 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
         raise DataError(
             f"The model needs the curves {sorted(set(needed))}. Pass them in a mapping."
         )
-    variables = _bare(_named_curves(data, needed[0])) | _new_covariates(layout, exog)
-    if absent := [name for name in layout.exog or () if name is not None and name not in variables]:
+    named = _named_curves(data, needed[0])
+    variables = {name: _without_options(layout, name, given) for name, given in named.items()}
+    variables |= _new_covariates(layout, exog)
+    absent = [name for name in layout.exog or () if name is not None and name not in variables]
+    if absent:
         raise DataError(f"The model also needs the covariates {absent}. Pass them as exog.")
     return variables
+
+
+def _without_options(layout: Layout, name: str, given: Any) -> Any:
+    """Unwrap new curves from `f`. Its ``grid`` places them; other options must be as fitted."""
+    if not isinstance(given, CurveWithOptions):
+        return given
+    data, source = with_rows_along(given.data, layout.row_dimension), layout.sources.get(name)
+    if source is None:
+        return data
+    options = in_grid_units(given.options, source)
+    fitted = [each.options for each in layout.inputs if each.source == name]
+    for option in sorted(set(given.given) - {"grid"}):
+        if not any(getattr(options, option) == getattr(each, option) for each in fitted):
+            raise OptionError(
+                f"The new curves of {name!r} have {option}={getattr(given.options, option)!r}, but "
+                "they are treated as the fitted ones were. Leave the option out, or refit with it."
+            )
+    if options.grid is None:
+        return data
+    positions, axis = read_grid(options.grid, name)
+    curves = read_curves(data, name, positions)
+    was_fitted = np.array_equal(positions, (source.before_rescaling or source.columns).positions)
+    if was_fitted or isinstance(curves, OwnTimes):
+        return data
+    positions = learn_grid(curves, options.grid, name).positions
+    labels = pd.to_timedelta(positions, unit="h") if axis == "hours" else show_axis(positions, axis)
+    index = unlabelled(len(curves)) if curves.index is None else curves.index
+    return pd.DataFrame(curves.values, index, labels)
 
 
 def _only_curve(layout: Layout, table: Table, name: str) -> Any:
@@ -128,7 +173,7 @@ def _new_covariates(layout: Layout, exog: Any) -> dict[str, Any]:
     if exog is None or isinstance(exog, (pd.DataFrame, Mapping)):
         return _covariates(exog, iter([]))
     if layout.exog is None:
-        raise DataError("A formula finds its covariates by name. Put them in data, not in exog.")
+        raise DataError(_EXOG_FOR_FORMULA)
     if isinstance(exog, pd.Series):
         named = [name for name in layout.exog if name is not None]
         if set(named) <= set(map(str, exog.index)):  # one row of a table
@@ -154,10 +199,6 @@ def _named_curves(curves: Any, default: str) -> dict[str, Any]:
     if isinstance(curves, Mapping):
         return {str(name): given for name, given in curves.items()}
     return {default: curves}
-
-
-def _bare(named: dict[str, Any]) -> dict[str, Any]:
-    return {k: v.data if isinstance(v, CurveWithOptions) else v for k, v in named.items()}
 
 
 def _covariates(exog: Any, default_names: Iterator[str]) -> dict[str, Any]:

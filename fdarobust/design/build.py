@@ -16,7 +16,12 @@ from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.identify import find_carriers, require_identifiable
 from fdarobust.design.layout import Layout, TermCall, batch_dependent_calls, numeric_variables
-from fdarobust.design.learn_source import learn_source, outline_source, read_within
+from fdarobust.design.learn_source import (
+    learn_source,
+    outline_rescaled_source,
+    outline_source,
+    read_within,
+)
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
@@ -30,6 +35,7 @@ from fdarobust.terms.inputs import CurveInput, make_input
 from fdarobust.terms.options import Stretches, TermOptions
 
 FEWEST_ROWS = 3
+FEWEST_SPARE_REPEATS = 10
 
 
 def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout, Sample]:
@@ -45,9 +51,13 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     scalars = coding.matrix(rows.scalars, formula.scope)
     require_identifiable(scalars, coding)
 
+    if weight_type == "frequency":
+        _require_enough_repeats(weights, scalars.shape[1])
+
     placed = {}
+    extended = {factor.source.label for factor, _ in formula.curve_terms if factor.options.extend}
     for name, source in sources.items():
-        sources[name], placed[name] = learn_source(source, rows.curves.pop(name))
+        sources[name], placed[name] = learn_source(source, rows.curves.pop(name), name in extended)
     multipliers = _learn_multipliers(formula, rows)
     inputs = _inputs(formula, multipliers, sources, len(y))
     calls = [_learn_call(call, rows, formula) for call in formula.calls]
@@ -62,6 +72,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         scope=formula.scope,
         apart=formula.apart,
         exog=formula.exog,
+        row_dimension=formula.row_dimension,
         batch_dependent=(
             *batch_dependent_scalars(coding, rows.scalars, scalars, formula.scope),
             *batch_dependent_calls(calls, rows.scalars, formula.scope),
@@ -73,9 +84,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         response_coding=response_coding,
         weight_type=None if options.weights is None else weight_type,
         roles={
-            role: given if isinstance(given, str) else None
-            for role, given in options.roles.items()
-            if role != "weights"
+            role: given if isinstance(given, str) else None for role, given in options.roles.items()
         },
         covariates=numeric_variables([coding, *(call.arguments for call in calls)], rows.scalars),
         calls=calls,
@@ -111,18 +120,33 @@ def _gather(
     rows = gather(
         table,
         [*names, *roles],
-        [CurveRequest(each[0].source, _shared_grid(each)) for each in factors.values()],
+        [_request(each) for each in factors.values()],
         formula.scope,
         formula.borrowed | roles,
         counted=None if options.weights is None else lambda scalars: read_weights(scalars) > 0,
     )
     sources, curves = {}, {}
     for name, request in rows.requests.items():
-        source, curves[name] = outline_source(
-            request.expression, rows.curves[name], request.grid, _all_stretches(factors[name])
-        )
+        outline = request.expression, rows.curves[name], request.grid, _all_stretches(factors[name])
+        if factors[name][0].options.rescale:
+            counted = rows.complete() & (read_weights(rows.scalars) > 0)
+            source, curves[name] = outline_rescaled_source(*outline, counted)
+        else:
+            source, curves[name] = outline_source(*outline)
         sources[name] = replace(source, transform=request.transform)
     return rows.cropped(curves), sources
+
+
+def _request(factors: list[CurveFactor]) -> CurveRequest:
+    """Return how to read the curve variable that these terms share."""
+    source, rescaled = factors[0].source, {factor.options.rescale for factor in factors}
+    if len(rescaled) > 1:
+        raise OptionError(
+            f"Only some terms of {source.label!r} have rescale=True. Give it to all of them, or "
+            "add the curves to the data again under another name."
+        )
+    ragged = rescaled.pop() or any(factor.options.extend for factor in factors)
+    return CurveRequest(source, _shared_grid(factors), ragged=ragged)
 
 
 def _shared_grid(factors: list[CurveFactor]) -> Any:
@@ -162,12 +186,16 @@ def _usable_rows(rows: Rows, options: ModelOptions) -> tuple[Bools, Floats, str]
             f"and a fit needs {FEWEST_ROWS}.{causes}"
         )
     weights, weight_type = scale_weights(counts[keep], options.weight_type)
-    if weight_type == "frequency" and weights.sum() < FEWEST_ROWS:
-        raise DataError(
-            f"As frequencies, the weights add up to only {weights.sum():g} rows. "
-            "Pass weight_type='relative'."
-        )
     return keep, weights, weight_type
+
+
+def _require_enough_repeats(frequencies: Floats, n_scalars: int) -> None:
+    """Refuse fractions that make many rows count as fewer than the model has parameters."""
+    if frequencies.sum() < min(len(frequencies), n_scalars + FEWEST_SPARE_REPEATS):
+        raise DataError(
+            f"As frequencies, the weights of {len(frequencies)} rows add up to only "
+            f"{frequencies.sum():.3g}, too few to fit the model. Pass weight_type='relative'."
+        )
 
 
 def _learn_call(call: CallFactor, rows: Rows, formula: Formula) -> TermCall:
@@ -196,7 +224,7 @@ def _inputs(
     inputs = []
     for factor in factors:
         source = sources[factor.source.label]
-        options = _in_grid_units(factor.options, source)
+        options = in_grid_units(factor.options, source)
         plain = make_input(factor.name, source.name, options, source.grid, n_rows)
         names = (multipliers.columns_of(factor.name) if multipliers else None) or [plain.name]
         inputs += [
@@ -206,7 +234,8 @@ def _inputs(
     return inputs
 
 
-def _in_grid_units(options: TermOptions, source: Source) -> TermOptions:
+def in_grid_units(options: TermOptions, source: Source) -> TermOptions:
+    """Return the options with their dates, durations and period as numbers on the grid."""
     if options.within is not None:
         options = replace(options, within=read_within(options.within, source.columns, source.name))
     if options.periodic is True and source.domain is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,14 @@ from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.predictors import NewRows, Predictors, Sample
-from fdarobust.design.roles import Levels, code_response, find_roles, read_offset, response_column
+from fdarobust.design.roles import (
+    Levels,
+    code_response,
+    find_roles,
+    read_offset,
+    read_weights,
+    response_column,
+)
 from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Placed, Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
@@ -49,7 +56,7 @@ class Layout:
     carriers : (inputs, q)
         Each term's multiplier as a combination of the scalar columns. The centring of the term's
         curves is carried by those coefficients.
-    apart, exog
+    apart, exog, row_dimension
         As in `Formula`.
     batch_dependent : tuple of str
         Terms whose value for one row depends on the other rows.
@@ -62,8 +69,8 @@ class Layout:
     weight_type : {"frequency", "relative"} or None
         How the weights were read, if there were any.
     roles : dict
-        For each of "subjects", "offset" and "exposure" that the model has, its column's name, or
-        None if it was given as values.
+        For each of "weights", "subjects", "offset" and "exposure" that the model has, its column's
+        name, or None if it was given as values.
     covariates : tuple of str
         The numeric variables behind the scalar terms.
     calls : list of TermCall
@@ -88,6 +95,7 @@ class Layout:
     weight_type: str | None = None
     roles: dict[str, str | None] = field(default_factory=dict)
     covariates: tuple[str, ...] = ()
+    row_dimension: str | None = None
     calls: list[TermCall] = field(default_factory=list)
 
     @property
@@ -122,12 +130,14 @@ class Layout:
         exposure: Any = None,
         response: Any = False,
         subjects: Any = False,
+        weights: Any = False,
     ) -> NewRows:
         """Read new data.
 
         ``offset``, ``exposure``, ``response`` and ``subjects`` take values or a column's name.
         The first two default to the fitted columns, and True asks for those of the last two.
         A row that lacks a response which was asked for is not complete; one without a subject is.
+        ``weights`` takes the same; None asks for the fitted column, if the data have it.
         """
         _refuse_batch_dependent(self.batch_dependent)
         table = Table(data, self.apart)
@@ -138,21 +148,32 @@ class Layout:
             expressions = [*expressions, self._response_in(table)]
         elif response is not False and response is not None:
             roles["response"] = response
+        if weights is None and self.roles.get("weights") in table:
+            weights = self.roles["weights"]
+        if weights is not None and weights is not False:
+            roles["weights"] = weights
         extra = find_roles(table, roles)
         names = [name for each in expressions for name in each.variables.values()]
-        requests = [source.request for source in self.sources.values()]
+        extended = {curve.source for curve in self.inputs if curve.options.extend}
+        extended -= {name for name, source in self.sources.items() if source.transform}
+        requests = [
+            replace(source.request, ragged=True) if name in extended else source.request
+            for name, source in self.sources.items()
+        ]
         rows = gather(table, [*names, *extra], requests, self.scope, extra, optional="subjects=")
         _refuse_batch_dependent(rows.batch_dependent)
         rows = rows.cropped(
-            {k: source.columns.crop(rows.curves[k], k) for k, source in self.sources.items()}
+            {name: source.crop(rows.curves[name]) for name, source in self.sources.items()}
         )
-        index, complete = rows.scalars.index, rows.complete()
+        index, complete = rows.scalars.index, rows.complete() & (read_weights(rows.scalars) > 0)
         rows = rows.take(complete)
         y = None
         if response is True or "response" in roles:
             y = self._new_response(rows.scalars)
         labels = pd.Index(rows.scalars["subjects="].array) if "subjects" in roles else None
-        return NewRows(index, complete, self._predictors(rows, get_model), y, labels)
+        predictors = self._predictors(rows, get_model)
+        counts = read_weights(rows.scalars) if "weights" in roles else None
+        return NewRows(index, complete, predictors, y, labels, counts)
 
     def _new_roles(self, table: Table, given: dict[str, Any]) -> dict[str, Any]:
         roles = {}

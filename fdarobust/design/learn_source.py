@@ -15,6 +15,7 @@ from fdarobust.data.completion import learn_from_gaps, learn_from_traces
 from fdarobust.data.curves import Curves, OwnTimes, SharedGrid, ascending_order
 from fdarobust.data.grids import Grid, as_traces, learn_grid, read_grid
 from fdarobust.data.labels import Axis, read_axis, show_axis, stem
+from fdarobust.data.lengths import own_traces, refuse_unequal_lengths, rescale, rescaled_grid
 from fdarobust.design.source import SPARSE_BELOW, Placed, Source, fill
 from fdarobust.exceptions import DataError, OptionError
 from fdarobust.formula.expressions import Expression
@@ -57,6 +58,26 @@ def outline_source(
     return source, curves
 
 
+def outline_rescaled_source(
+    expression: Expression, curves: Curves, given: Any, within: Stretches | None, counted: Bools
+) -> tuple[Source, Curves]:
+    """Do as `outline_source`, with each curve's own length first mapped to [0, 1].
+
+    Only the rows that are ``counted`` have a say in how fine the new grid is.
+    """
+    name = expression.label
+    if isinstance(curves, OwnTimes) and given is not None:
+        raise OptionError(
+            f"The curves of {name!r} have their own times, which rescale=True maps to [0, 1]. "
+            "Leave grid= out."
+        )
+    unscaled = outline_source(expression, curves, given, None)[0]
+    traces = own_traces(curves, unscaled.columns, name)
+    grid = rescaled_grid([traces[row] for row in np.flatnonzero(counted)])
+    source, rescaled = outline_source(expression, rescale(traces, grid, name), None, within)
+    return replace(source, stem=unscaled.stem, before_rescaling=unscaled.columns), rescaled
+
+
 def read_within(within: Stretches, grid: Grid, name: str) -> Stretches:
     """In the numbers of the grid's axis, ascending, with stretches that overlap joined."""
     ends, axis = read_axis([end for stretch in within for end in stretch], f"within= of {name}")
@@ -75,38 +96,44 @@ def read_within(within: Stretches, grid: Grid, name: str) -> Stretches:
     return tuple(joined)
 
 
-def learn_source(source: Source, curves: Curves) -> tuple[Source, Placed]:
-    """From an outline and the cropped curves of the rows that are fitted."""
+def learn_source(source: Source, curves: Curves, extend: bool) -> tuple[Source, Placed]:
+    """Complete an outline from the cropped curves of the fitted rows, and put those on its grid.
+
+    Curves that mostly end early are refused, unless the caller has asked to ``extend`` them.
+    """
     if isinstance(curves, OwnTimes):
-        return _learn_own_times(source, curves)
+        return _learn_own_times(source, curves, extend)
     values = curves.copy_values()
     if not np.isnan(values.sum()):
         return source, (values, None)
-    if not (observed := curves.observed()).all():
+    observed = curves.observed()
+    if not observed.all():
         _require_two_points(observed.sum(), source.name)
         source = replace(source, used=source.columns.keeping(observed).used)
-        return learn_source(source, curves.at(np.flatnonzero(observed), source.grid))
+        return learn_source(source, curves.at(np.flatnonzero(observed), source.grid), extend)
     if np.isnan(values).mean() > 1 - SPARSE_BELOW:
-        return _learn_sparse(source, as_traces(curves, source.axis))
+        return _learn_sparse(source, as_traces(curves, source.axis), extend)
+    if not extend:
+        refuse_unequal_lengths(as_traces(curves, source.axis).traces, source.grid, source.name)
     model = learn_from_gaps(values)
     return replace(source, model=model), fill(values, lambda: model)
 
 
-def _learn_own_times(source: Source, curves: OwnTimes) -> tuple[Source, Placed]:
+def _learn_own_times(source: Source, curves: OwnTimes, extend: bool) -> tuple[Source, Placed]:
     times = np.concatenate([trace.times for trace in curves.traces])
     union = np.unique(times)
     _require_two_points(len(union), source.name)
     if len(source.positions):
-        return _learn_sparse(source, curves)
+        return _learn_sparse(source, curves, extend)
     if len(times) >= SPARSE_BELOW * len(union) * len(curves):
         values = np.full((len(curves), len(union)), np.nan)
         for row, trace in zip(values, curves.traces, strict=True):
             row[np.searchsorted(union, trace.times)] = trace.values
         shared = SharedGrid(values, pd.Index(union), own=True)
-        return learn_source(replace(source, positions=union, used=None), shared)
+        return learn_source(replace(source, positions=union, used=None), shared, extend)
     points = np.linspace(union[0], union[-1], SPARSE_GRID_POINTS)
     grid = Grid(points).keeping(_observed(points, union, curves))
-    return _learn_sparse(replace(source, positions=points, used=grid.used), curves)
+    return _learn_sparse(replace(source, positions=points, used=grid.used), curves, extend)
 
 
 def _observed(points: Floats, union: Floats, curves: OwnTimes) -> Bools:
@@ -119,7 +146,9 @@ def _observed(points: Floats, union: Floats, curves: OwnTimes) -> Bools:
     return (high - low <= widest) | (np.minimum(points - low, high - points) < step)
 
 
-def _learn_sparse(source: Source, curves: OwnTimes) -> tuple[Source, Placed]:
+def _learn_sparse(source: Source, curves: OwnTimes, extend: bool) -> tuple[Source, Placed]:
+    if not extend:
+        refuse_unequal_lengths(curves.traces, source.grid, source.name)
     require_memory(
         len(curves) * len(source.grid), f"Smoothing {source.name!r}", "Use a coarser grid."
     )

@@ -25,6 +25,8 @@ class ModelOptions:
         require_choice("missing", self.missing, ("drop", "raise"))
         if self.weight_type is not None:
             require_choice("weight_type", self.weight_type, ("frequency", "relative"))
+            if self.weights is None:
+                raise OptionError("weight_type= says how to read weights=. Pass those too.")
         if self.exposure is not None and not self.family.takes_exposure:
             raise OptionError(
                 f"exposure= is for counts, and the family is {self.family.name!r}. "

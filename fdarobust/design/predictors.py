@@ -82,7 +82,7 @@ class Sample:
 class NewRows:
     """New data. ``complete`` marks the rows of ``index`` that the other fields describe.
 
-    ``y`` and each row's label in ``subjects`` are None unless they were asked for.
+    ``y``, each row's label in ``subjects``, and ``weights`` are None unless they were asked for.
     """
 
     index: pd.Index
@@ -90,3 +90,4 @@ class NewRows:
     predictors: Predictors
     y: Floats | None = None
     subjects: pd.Index | None = None
+    weights: Floats | None = None

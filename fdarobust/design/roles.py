@@ -114,6 +114,13 @@ def _two_levels(column: pd.Series, name: str) -> Levels:
             f"but it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it; "
             "for counts of successes, give a row to each outcome and pass the counts as weights."
         )
+    are_shares = all(isinstance(level, float) and 0 <= level <= 1 for level in levels)
+    if are_shares and not isinstance(column.dtype, pd.CategoricalDtype):
+        raise DataError(
+            f"For family='binomial' the response {name!r} needs two classes, but {levels} look "
+            "like proportions. Give a row to each outcome and pass its count as the weight; if "
+            "they are labels, give the column the category dtype."
+        )
     return levels[0], levels[1]
 
 

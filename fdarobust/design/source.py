@@ -14,6 +14,7 @@ from fdarobust.data.completion import CurveModel, learn_from_gaps, learn_from_tr
 from fdarobust.data.curves import Curves, OwnTimes, SharedGrid, Trace
 from fdarobust.data.grids import Grid, as_traces
 from fdarobust.data.labels import Axis
+from fdarobust.data.lengths import own_traces, rescale
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.transforms import CurveRequest, Transform
 
@@ -60,6 +61,9 @@ class Source:
         The ``domain_range`` of scikit-fda curves, if it is wider than their grid.
     transform : Transform or None
         What an expression that is more than a column has learnt.
+    before_rescaling : Grid or None
+        With ``rescale=True``, the columns as they were given, of which curves with their own times
+        have none. The other attributes then describe the rescaled curves.
     """
 
     expression: Expression
@@ -73,6 +77,7 @@ class Source:
     used: Bools | None = None
     domain: tuple[float, float] | None = None
     transform: Transform | None = None
+    before_rescaling: Grid | None = None
 
     @property
     def name(self) -> str:
@@ -93,9 +98,20 @@ class Source:
     @property
     def request(self) -> CurveRequest:
         """How to read new data."""
+        if self.before_rescaling is not None:
+            positions = self.before_rescaling.positions
+            given = positions if len(positions) else None
+            return CurveRequest(self.expression, given, self.transform, ragged=True)
         unlearnt = self.expression.column is None and self.transform is None  # in an older file
         grid = None if unlearnt and not self.overridden else self.positions
         return CurveRequest(self.expression, grid, self.transform, already_sorted=unlearnt)
+
+    def crop(self, curves: Curves) -> Curves:
+        """Return new curves, rescaled if the fitted ones were, at the points that count."""
+        if self.before_rescaling is not None:
+            traces = own_traces(curves, self.before_rescaling, self.name)
+            curves = rescale(traces, self.positions, self.name)
+        return self.columns.crop(curves, self.name)
 
     def on_grid(self, curves: Curves, get_model: Callable[[], CurveModel]) -> Placed:
         """From cropped curves, a new, complete matrix on ``grid``, and what was filled in."""
@@ -159,8 +175,9 @@ class Source:
 
 
 def fill(values: Floats, get_model: Callable[[], CurveModel]) -> Placed:
-    """In place."""
-    if not len(rows := np.flatnonzero(np.isnan(values.sum(axis=1)))):
+    """Fill the gaps in place, and return the values with a record of what was filled."""
+    rows = np.flatnonzero(np.isnan(values.sum(axis=1)))
+    if not len(rows):
         return values, None
     filling = Filling(rows, np.isnan(values[rows]))
     get_model().fill(values)

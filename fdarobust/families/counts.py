@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from fdarobust._typing import Floats
-from fdarobust.exceptions import DataError
+from fdarobust.exceptions import DataError, OptionError
 from fdarobust.families.base import (
     LARGEST_ETA,
     Family,
@@ -102,14 +102,26 @@ class Poisson(CountFamily):
 
 @dataclass(frozen=True)
 class NegativeBinomial(CountFamily):
-    """Counts of variance ``mu + alpha * mu**2``."""
+    """Counts of variance ``mu + alpha * mu**2``. A fit estimates alpha unless it ``is_fixed``."""
 
     name = "negative_binomial"
     alpha: float = 1.0
+    is_fixed: bool = False
+
+    @classmethod
+    def from_statsmodels(cls, given: Any) -> NegativeBinomial:
+        """statsmodels never estimates its family's alpha, which is 1 unless the user says."""
+        low, high = ALPHA_RANGE
+        if np.ndim(given.alpha) or not low <= given.alpha <= high:
+            raise OptionError(
+                f"The family's alpha must be from {low:g} to {high:g}, not {given.alpha}. "
+                "Pass family='negative_binomial' to estimate it, or 'poisson' for none."
+            )
+        return cls(float(given.alpha), is_fixed=True)
 
     @property
     def has_dispersion(self) -> bool:
-        return True
+        return not self.is_fixed
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 + self.alpha * mu)
@@ -134,6 +146,9 @@ class NegativeBinomial(CountFamily):
     def fitted_to(self, y: Floats, eta: Floats, weights: Floats | None = None) -> Family:
         from scipy import optimize
 
+        if self.is_fixed:
+            return self
+
         def misfit(log_alpha: float) -> float:
             density = NegativeBinomial(np.exp(log_alpha)).log_density(y, eta)
             return -float(np.sum(density if weights is None else weights * density))
@@ -147,6 +162,8 @@ class NegativeBinomial(CountFamily):
         Extra zeros, which drive the likeliest alpha up, then do not take the weight from the large
         counts.
         """
+        if self.is_fixed:
+            return self
         mean = self.mean(eta).clip(1e-3, 10 * y.max() + 1)
         alphas = GROWTHS / np.average(mean, weights=weights)
         variance = mean * (1 + alphas[:, None] * mean)
@@ -155,7 +172,7 @@ class NegativeBinomial(CountFamily):
         return replace(self, alpha=float(alphas[deviance.argmin()]))
 
     def dispersion_figures(self, scale: float) -> dict[str, float]:
-        return {"Dispersion (alpha)": self.alpha}
+        return {"Fixed alpha" if self.is_fixed else "Dispersion (alpha)": self.alpha}
 
 
 def _predictive_law(dispersion: float | Floats, variance: Floats) -> NegativeBinomial:

@@ -88,12 +88,12 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Subjects:
-    """The random intercept: its variance, and each subject's effect by its label as text.
+    """The random intercept: its variance, and each subject's effect by its id.
 
     ``reliability`` is the share of that variance that a subject's own rows removed.
     """
 
     variance: float
-    labels: list[str]
+    labels: list[str | int | float]
     effects: Floats
     reliability: Floats

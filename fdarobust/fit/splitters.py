@@ -41,7 +41,9 @@ def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
             "takes them from the model's subjects=."
         ) from error
     splits = [(train[train >= 0], test[test >= 0]) for train, test in splits]
-    if not splits or not all(len(part) for split in splits for part in split):
+    # A fold that would test only dropped rows is skipped.
+    splits = [(train, test) for train, test in splits if len(test)]
+    if not splits or not all(len(train) for train, _ in splits):
         raise OptionError("The cv splitter gave an empty fold. Use fewer folds.")
     subjects = sample.subjects
     if subjects is not None and any(np.isin(subjects[a], subjects[b]).any() for a, b in splits):

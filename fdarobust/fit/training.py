@@ -10,6 +10,7 @@ import numpy as np
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats, Ints
 from fdarobust.data.completion import MOST_CURVES, CurveModel, learn_from_gaps
+from fdarobust.data.identifiers import plain_ids
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.estimate import Estimate
 from fdarobust.fit.parts import Assessment, Outcome, Subjects
@@ -144,7 +145,7 @@ def describe_subjects(training: Training) -> Subjects | None:
         return None
     mixed, unit = estimate.mixed, estimate.problem.units.y_scale
     variance = mixed.working.ratio * mixed.error_variance * unit**2
-    intercepts, names = mixed.working.intercepts, [str(label) for label in labels]
+    intercepts, names = mixed.working.intercepts, plain_ids(labels, "subjects")
     assert intercepts is not None
     return Subjects(float(variance), names, effects * unit, intercepts.reliability)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,19 +23,20 @@ class Reading:
     """``kind`` is number, whole, boolean, text, category or, for dates and the like, other.
 
     ``levels`` are its distinct values, in order if they are ``ordered``. ``typical`` is a number's
-    mean and standard deviation, roughly.
+    mean and standard deviation, roughly. ``zone`` is the time zone of stamps that have one.
     """
 
     kind: str
     levels: tuple[Any, ...] = ()
     ordered: bool = False
     typical: Floats | None = None
+    zone: str | None = None
 
     @classmethod
     def of(cls, column: pd.Series, as_levels: bool) -> Reading:
         """Distinct values could name rows, so many are kept only if the model shows them anyway."""
         if column.dtype.kind in "mM":
-            return cls("other")
+            return cls("other", zone=_zone_name(column))
         if isinstance(column.dtype, pd.CategoricalDtype):
             kind, seen, ordered = "category", column.cat.categories, bool(column.cat.ordered)
         else:
@@ -52,6 +54,8 @@ class Reading:
         """A column without missing values, in the type that it had at the fit."""
         if self.kind in ("text", "category"):
             return self._as_levels(column, name)
+        if self.zone is not None:
+            return _in_zone(column, self.zone, name)
         if self.kind == "other":
             return _as_it_comes(column, name)
         numbers = pd.Series(as_numbers(column, name))
@@ -75,6 +79,24 @@ class Reading:
         known = (*self.levels, *dict.fromkeys(extra))
         positions = level_positions(values, known, name)
         return pd.Series(pd.Categorical.from_codes(positions, pd.Index(known), self.ordered))
+
+
+def _zone_name(column: pd.Series) -> str | None:
+    """Return the name under which pandas finds the column's time zone again, if there is one."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        with suppress(KeyError, ValueError):
+            return str(pd.Timestamp(0, tz=str(column.dt.tz)).tz)
+    return None
+
+
+def _in_zone(column: pd.Series, zone: str, name: str) -> pd.Series:
+    """Return the same instants on the clock of the fitted zone."""
+    if not isinstance(column.dtype, pd.DatetimeTZDtype):
+        raise DataError(
+            f"{name!r} was fitted as time stamps in the zone {zone}, but the new ones have no "
+            "zone. Give them theirs with .dt.tz_localize()."
+        )
+    return column.dt.tz_convert(zone).reset_index(drop=True)
 
 
 def _as_it_comes(column: pd.Series, name: str) -> pd.Series:

@@ -120,19 +120,23 @@ Variables = dict[str, Curves | AsGiven]
 class CurveRequest:
     """A curve variable to be read. ``grid`` is its ``grid=`` or, later, its fitted positions.
 
-    Constants are put in the order of the curves unless they are ``already_sorted``.
+    Constants are put in the order of the curves unless they are ``already_sorted``. Curves that
+    are ``ragged`` each have their own length, which must reach the caller whole.
     """
 
     expression: Expression
     grid: Any
     transform: Transform | None = None
     already_sorted: bool = False
+    ragged: bool = False
 
     def read(self, given: Mapping[str, Any]) -> tuple[CurveRequest, Variables]:
         """The expression's variables, and this request with what it has learnt of them."""
         label, column = self.expression.label, self.expression.column
         if column is not None:
-            return self, {column: read_curves(given[column], label, self._numeric_grid())}
+            return self, {
+                column: read_curves(given[column], label, self._numeric_grid(), self.ragged)
+            }
         given = {name: as_pandas(values) for name, values in given.items()}
         if (transform := self.transform) is None:
             operands = self._learn_operands(given)
@@ -144,8 +148,14 @@ class CurveRequest:
             if (operand := transform.operands.get(name)) is None:
                 variables[name] = _as_given(values, name)
             else:
-                curves = read_curves(values, name, operand.grid.positions)
-                variables[name] = operand.grid.crop(self._shared(curves), name)
+                curves = self._shared(read_curves(values, name, operand.grid.positions))
+                cropped = self._shared(operand.grid.crop(curves, name))
+                if self.ragged and cropped.observed().sum() < curves.observed().sum():
+                    raise DataError(
+                        f"{name!r} has values where no fitted curve had any, which f({label}) "
+                        "would cut off before rescaling. Transform the curves beforehand."
+                    )
+                variables[name] = cropped
         return replace(self, transform=transform), variables
 
     def evaluate(

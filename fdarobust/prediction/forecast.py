@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from fdarobust._typing import Bools, Floats
+from fdarobust.data.identifiers import find_ids
 from fdarobust.design.predictors import Predictors
 from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
@@ -53,8 +54,7 @@ class Forecast:
                 "This fit has no subjects' effects: they need the default method without "
                 "quantile=, and subjects with several rows. Leave out subjects=."
             )
-        places = {_spelling(label): k for k, label in enumerate(fitted.labels)}
-        rows = [places.get(_spelling(label), -1) for label in self.subjects]
+        rows = find_ids(fitted.labels, self.subjects, "subjects")
         return np.pad([fitted.effects, fitted.reliability], [(0, 0), (0, 1)])[:, rows]
 
     @cached_property
@@ -165,8 +165,3 @@ class Forecast:
         for name, (lower, upper) in intervals.items():
             columns |= {f"{name}_lower": lower, f"{name}_upper": upper}
         return pd.concat([pd.DataFrame(columns), self.trust()], axis=1)
-
-
-def _spelling(label: object) -> str:
-    """Whole numbers turn into floats in a column that has a missing value."""
-    return str(label).removesuffix(".0")

@@ -35,10 +35,13 @@ def sampling_units(sample: Sample) -> Ints:
     return pd.factorize(np.array(keys))[0]
 
 
-def make_splits(fit: Fit, cv: Any, seed: int) -> list[Split]:
+def make_splits(fit: Fit, cv: Any, seed: int | None) -> list[Split]:
     """Positions in the sample of each fold's training and test rows."""
-    sample, cv = fit.sample, FitOptions(cv=cv, seed=seed).cv
+    options = FitOptions(cv=FitOptions.cv if cv is None else cv, seed=0 if seed is None else seed)
+    sample, cv = fit.sample, options.cv
     if not isinstance(cv, Integral):
+        if seed is not None:
+            raise OptionError("seed= is for a number of folds. Give a splitter its random_state.")
         folds = given_folds(cv, sample, np.arange(len(sample.y)))
         if (folds.test > 0).sum(axis=0).max() > 1 or (folds.test * folds.train).any():
             raise OptionError(
@@ -52,7 +55,7 @@ def make_splits(fit: Fit, cv: Any, seed: int) -> list[Split]:
     if count < int(cv):
         kind = "distinct rows" if sample.subjects is None else "subjects"
         raise OptionError(f"cv={cv} needs {cv} {kind}, and there are {count}. Lower cv.")
-    order = np.random.default_rng(seed).permutation(count)
+    order = np.random.default_rng(options.seed).permutation(count)
     if np.isin(sample.y, (0, 1)).all():
         events = np.bincount(units, sample.y) / np.bincount(units)
         order = order[np.argsort(events[order], kind="stable")]
@@ -65,7 +68,8 @@ def predict_held_out(
 ) -> pd.DataFrame:
     """Refit in each fold, and return the forecasts by the test rows' positions.
 
-    Rows in ``drop=`` are left out.
+    Rows in ``drop=`` are left out. A 0/1 response adds ``above_average``: the linear predictor
+    less its mean over the fold's training rows.
     """
     options, sample, tasks = fit.estimate.options, fit.sample, []
     quiet = replace(options, control=replace(options.control, progress=False))
@@ -105,4 +109,10 @@ def _fold(
     with one_blas_thread():
         layout, part, held_out = split(layout, sample, train, test)
         fit = fit_model(layout, part, options, rulings[train])
-        return Forecast(fit, held_out).table(alpha).set_axis(test)
+        forecast = Forecast(fit, held_out)
+        table = forecast.table(alpha).set_axis(test)
+        if np.isin(sample.y, (0, 1)).all():
+            average = np.average(Forecast(fit, part.predictors).linear, weights=part.weights)
+            # Rounded, so that a model that has learnt nothing ties all its rows.
+            table["above_average"] = (forecast.linear - average).round(10)
+        return table

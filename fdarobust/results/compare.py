@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.exceptions import OptionError
+from fdarobust.options import require_flag
 from fdarobust.prediction.held_out import make_splits, sampling_units
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.results.validation import Validation, cross_validate
@@ -20,7 +21,7 @@ def compare(
     validate: bool = False,
     data: Any = None,
     cv: Any = None,
-    seed: int = 0,
+    seed: int | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Set fits side by side.
@@ -31,7 +32,7 @@ def compare(
         Results by the name that their column gets.
     validate : bool, default False
         Rank the fits by `FunctionalLinearResults.validate`, on the same folds and rows. Giving
-        ``data`` or ``cv`` asks for that too.
+        ``data``, ``cv`` or ``seed`` asks for that too.
     data, cv, seed, n_jobs
         As for ``validate``; ``cv`` is 5 by default.
 
@@ -51,7 +52,8 @@ def compare(
     ):
         raise OptionError("compare takes results by name, such as {'lad': model.fit('lad'), ...}.")
     columns = {name: _column(results) for name, results in fits.items()}
-    if validate or data is not None or cv is not None:
+    require_flag("validate", validate)
+    if validate or any(given is not None for given in (data, cv, seed)):
         for name, figures in _ranked(_validations(fits, data, cv, seed, n_jobs)).items():
             columns[name] |= {("validation", key): value for key, value in figures.items()}
     keys = dict.fromkeys(key for column in columns.values() for key in column)
@@ -61,10 +63,14 @@ def compare(
 
 
 def _validations(
-    fits: Mapping[str, FunctionalLinearResults], data: Any, cv: Any, seed: int, n_jobs: int | None
+    fits: Mapping[str, FunctionalLinearResults],
+    data: Any,
+    cv: Any,
+    seed: int | None,
+    n_jobs: int | None,
 ) -> dict[str, Validation]:
     if data is not None:
-        return {name: results.validate(data) for name, results in fits.items()}
+        return {name: results.validate(data, cv, seed=seed) for name, results in fits.items()}
     records = {name: results._fit for name, results in fits.items()}
     # The fit with subjects, if one has them, says which rows stay together.
     first, leader = min(records.items(), key=lambda pair: sampling_units(pair[1].sample).max())
@@ -74,7 +80,7 @@ def _validations(
                 f"{name!r} and {first!r} were fitted to different rows, so they cannot share "
                 "folds. Fit both to the rows that are complete for both, or pass a test set."
             )
-    splits = make_splits(leader, 5 if cv is None else cv, seed)
+    splits = make_splits(leader, cv, seed)
     return {name: cross_validate(fit, splits, 0.05, n_jobs) for name, fit in records.items()}
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.options import require_share
+from fdarobust.options import require_flag, require_share
 from fdarobust.results.curves import CurveResults
 from fdarobust.results.stretches import stretch_weights
 
@@ -163,6 +163,7 @@ class EffectResults(CurveResults):
             ``estimate``, ``lower`` and ``upper``, indexed by the grid.
         """
         require_share("alpha", alpha)
+        require_flag("simultaneous", simultaneous)
         j, fit = self._kept_position(name), self._fit
         term, estimate = fit.curves[j], self.coef_values(name)
         half = fit.uncertainty.half_width(j, term, alpha, simultaneous)

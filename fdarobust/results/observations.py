@@ -81,7 +81,7 @@ class RowResults(ResultsBase):
             The covariates of a model that was built without a formula.
         which : {"mean", "linear"}, default "mean"
             The response's mean, such as the event's probability, or the linear predictor.
-        offset, exposure : array_like or str, optional
+        offset, exposure : array_like, number or str, optional
             For a model that has them: values, or a column's name. By default the fitted column.
         subjects : bool, array_like or str, default False
             Add the effect of each row's subject. True finds the labels in the fitted column; or
@@ -139,7 +139,11 @@ class RowResults(ResultsBase):
 
     def _own_rows(self, offset: Any, exposure: Any, subjects: Any) -> NewRows:
         sample, labels = self._fit.sample, None
-        if offset is not None or exposure is not None or not isinstance(subjects, bool | None):
+        if (
+            offset is not None
+            or exposure is not None
+            or not isinstance(subjects, bool | np.bool_ | None)
+        ):
             raise OptionError(
                 "offset=, exposure= and subjects' labels are for new rows. Pass data."
             )
@@ -152,14 +156,15 @@ class RowResults(ResultsBase):
     def validate(
         self,
         data: Any = None,
-        cv: Any = 5,
+        cv: Any = None,
         *,
         exog: Any = None,
         endog: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        weights: Any = None,
         alpha: float = 0.05,
-        seed: int = 0,
+        seed: int | None = None,
         n_jobs: int | None = None,
     ) -> Validation:
         """Measure the error on rows that had no part in the fit.
@@ -169,17 +174,21 @@ class RowResults(ResultsBase):
         data : DataFrame, mapping or curve variable, optional
             A test set, with its response. Without it the whole fit, from the filling of gaps to
             the choice of rows and curves, is repeated in each fold.
-        cv : int, scikit-learn splitter or list of (train, test) positions, default 5
-            With a number, a subject's rows or copies of a curve stay together, and each fold has
-            its share of the two classes. Rows in ``drop=`` are neither fitted nor scored.
+        cv : int, scikit-learn splitter or list of (train, test) positions, optional
+            The folds, if there is no test set; 5 by default. With a number, a subject's rows or
+            copies of a curve stay together, and each fold has its share of the two classes. Rows
+            in ``drop=`` are neither fitted nor scored.
         exog, offset, exposure
             For a test set, as for `predict`.
         endog : array_like or str, optional
             The test set's response, if ``data`` does not hold it under its fitted name.
+        weights : array_like or str, optional
+            How much each row of the test set counts. By default the fitted column of weights, if
+            ``data`` has it.
         alpha : float, default 0.05
             The level of the intervals whose coverage is measured.
-        seed : int, default 0
-            For the folds.
+        seed : int, optional
+            For a number of folds; 0 by default.
         n_jobs : int, optional
             Workers, as in joblib. The result does not depend on it.
 
@@ -189,12 +198,17 @@ class RowResults(ResultsBase):
         """
         require_share("alpha", alpha)
         if data is not None or exog is not None:
+            if cv is not None or seed is not None:
+                raise OptionError("cv= and seed= are for cross-validation. Leave out the test set.")
             response = True if endog is None else endog
-            rows = self._new_rows(data, exog, response=response, offset=offset, exposure=exposure)
+            roles = {"offset": offset, "exposure": exposure, "weights": weights}
+            rows = self._new_rows(data, exog, response=response, **roles)
             with one_blas_thread():
                 return score(self._fit, rows, alpha)
-        if not (endog is None and offset is None and exposure is None):
-            raise OptionError("endog=, offset= and exposure= are for a test set. Pass data.")
+        if any(given is not None for given in (endog, offset, exposure, weights)):
+            raise OptionError(
+                "endog=, offset=, exposure= and weights= are for a test set. Pass data."
+            )
         return cross_validate(self._fit, make_splits(self._fit, cv, seed), alpha, n_jobs)
 
     def plot_outliers(self) -> Figure:

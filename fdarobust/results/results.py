@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from fdarobust.fit.fit import Fit
+from fdarobust.options import require_flag
 from fdarobust.storage import saving
 
 if TYPE_CHECKING:
@@ -95,7 +96,10 @@ class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, Nonl
 
 
 def load(
-    path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None
+    path: str | os.PathLike[str],
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    *,
+    unverified: bool = False,
 ) -> FunctionalLinearResults:
     """Open a model that `FunctionalLinearResults.save` wrote. No code from the file is run.
 
@@ -104,10 +108,14 @@ def load(
     path : str or path-like
     functions : mapping, optional
         The caller's own functions that the formula uses, by their names in it.
+    unverified : bool, default False
+        Open a file of format version 1 even if its basis functions cannot be established. They are
+        then a best guess, and the predictions may be wrong. No other check is lifted.
 
     Returns
     -------
     FunctionalLinearResults
         With everything but the output about single training rows and stability selection.
     """
-    return FunctionalLinearResults(saving.read(path, functions or {}))
+    require_flag("unverified", unverified)
+    return FunctionalLinearResults(saving.read(path, functions or {}, unverified))

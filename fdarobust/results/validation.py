@@ -31,7 +31,8 @@ class Validation:
     frame : DataFrame
         On the data's index: ``observed``, ``weight``, and the columns of
         `Prediction.summary_frame`. After cross-validation, ``outlier`` marks the rows that the fit
-        to all rows set aside.
+        to all rows set aside. If no fold holds both classes of a 0/1 response, `auc` ranks the rows
+        by ``above_average``: the linear predictor less its mean in that fold's training rows.
     alpha : float
         The share of rows that the intervals should miss.
     title, response : str
@@ -123,7 +124,8 @@ class Validation:
         from sklearn.metrics import roc_curve
 
         rows = self._scored
-        return roc_curve(rows["observed"], rows["predicted"], sample_weight=rows["weight"])[:2]  # type: ignore[no-any-return]
+        ranking = rows.get("above_average", rows["predicted"])
+        return roc_curve(rows["observed"], ranking, sample_weight=rows["weight"])[:2]  # type: ignore[no-any-return]
 
     def _require_zero_one(self, name: str) -> None:
         if not self.is_zero_one:
@@ -187,6 +189,10 @@ def cross_validate(fit: Fit, splits: list[Split], alpha: float, n_jobs: int | No
     frame = on_all_rows(table, sample.index, table.index.to_numpy(), "not tested")
     frame.insert(0, "observed", sample.y)
     frame = frame.assign(weight=sample.weights, outlier=fit.estimate.weights[fit.place] == 0)
+    # Holding out events lowers the fit's level, and holding out the others raises it. Where no
+    # fold has both, that alone would rank every event last, so the AUC goes by above_average.
+    if any(np.ptp(sample.y[test]) for _, test in splits):
+        frame = frame.drop(columns="above_average", errors="ignore")
     title = f"{len(splits)}-fold cross-validation"
     return Validation(frame, alpha, title, fit.layout.response, fit.assessment.is_zero_one)
 
@@ -197,6 +203,10 @@ def score(fit: Fit, rows: NewRows, alpha: float) -> Validation:
         raise DataError("No row has both the response and every predictor. Give complete rows.")
     table = Forecast(fit, rows.predictors).table(alpha)
     table.insert(0, "observed", rows.y)
-    frame = on_all_rows(table, rows.index, np.flatnonzero(rows.complete)).assign(weight=1.0)
+    table["weight"] = 1.0 if rows.weights is None else rows.weights
+    reason = "a value is missing" if rows.weights is None else "a value is missing, or no weight"
+    frame = on_all_rows(table, rows.index, np.flatnonzero(rows.complete), reason)
+    frame = frame.assign(weight=frame.pop("weight").fillna(0.0))
     is_zero_one = fit.assessment.is_zero_one and bool(np.isin(rows.y, (0, 1)).all())
-    return Validation(frame, alpha, "Test set", fit.layout.response, is_zero_one)
+    title = "Test set" if rows.weights is None else "Weighted test set"
+    return Validation(frame, alpha, title, fit.layout.response, is_zero_one)

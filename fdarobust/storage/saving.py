@@ -48,7 +48,7 @@ def _storable(layout: Layout) -> Layout:
     return replace(layout, response_expression=None, response_coding=None)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Fit:
+def read(path: str | os.PathLike[str], functions: Mapping[str, Any], unverified: bool) -> Fit:
     with Path(path).open("rb") as file:
         try:
             header, arrays = archive.read(file)
@@ -62,7 +62,7 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Fit:
             document = header["model"]
             if header["version"] == 1:
                 with one_blas_thread():  # as when its modes were computed
-                    document = migrate(document, arrays)
+                    document = migrate(document, arrays, unverified)
             if header["version"] <= 2:
                 version2.migrate(document)
                 schema.fill_added_fields(document)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import OptionError, require_choice, suggest
+from fdarobust.options import require_flag
 from fdarobust.terms.pretreatment import SCATTER
 
 Stretches = tuple[tuple[Any, Any], ...]
@@ -31,15 +32,18 @@ class TermOptions:
     scatter: str | None = None
     smooth: Any = None
     within: Stretches | None = None
+    rescale: bool = False
+    extend: bool = False
 
     def __post_init__(self) -> None:
         _check_whole("degree", self.degree, 2, 7)
         _check_whole("deriv", self.deriv, 0, 4)
         if self.n_basis is not None:
             _check_whole("n_basis", self.n_basis, self.smallest_basis, np.inf)
-        for name in ("select", "regions"):
-            if not isinstance(value := getattr(self, name), (bool, np.bool_)):
-                raise OptionError(f"{name} must be True or False, not {value!r}.")
+        for name in ("select", "regions", "rescale", "extend"):
+            require_flag(name, getattr(self, name))
+        if self.rescale and self.extend:
+            raise OptionError("rescale=True leaves nothing for extend=True to fill. Choose one.")
         for name in ("penalty_weight", "periodic"):
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
@@ -107,8 +111,11 @@ def _check_whole(name: str, value: object, low: int, high: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class CurveWithOptions:
+    """What `f` returns. ``given`` names the options that the caller passed."""
+
     data: Any
     options: TermOptions
+    given: tuple[str, ...] = ()
 
 
 def f(curves: Any, **options: Any) -> CurveWithOptions:
@@ -135,6 +142,11 @@ def f(curves: Any, **options: Any) -> CurveWithOptions:
         period, for a grid that stops short of it, such as 24 for the hours 0 to 23.
     regions : bool, default False
         True makes the coefficient function exactly zero where the curve does not matter.
+    rescale : bool, default False
+        For curves of very unequal lengths: map each one, from its first value to its last, to
+        [0, 1]. It comes first, so ``within``, ``smooth`` and ``periodic`` are on that scale.
+    extend : bool, default False
+        Fill such curves to the length of the longest instead. Without either, they are refused.
     within : (start, end) or list of them, optional
         Use only these stretches of the grid, ends included. Nothing outside them has any effect.
     scatter : {"snv", "msc", "detrend"}, optional
@@ -149,4 +161,4 @@ def f(curves: Any, **options: Any) -> CurveWithOptions:
     object
         To pass as, or in, the ``curves`` of `FunctionalLinearModel`.
     """
-    return CurveWithOptions(curves, TermOptions.from_keywords(options))
+    return CurveWithOptions(curves, TermOptions.from_keywords(options), tuple(options))

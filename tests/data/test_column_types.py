@@ -189,3 +189,27 @@ def test_they_pair_by_position_only_if_their_ids_ascend():
             quick("y ~ f(x)", {"y": y, "x": curves_of(table)})
         listed = curves_of(table).loc[IDS].tolist()
         assert_same_fit(quick("y ~ f(x)", {"y": y, "x": listed}), expected)
+
+
+def test_new_rows_run_along_the_fitted_dimension(tmp_path):
+    x = xr.DataArray(X.to_numpy().T, {"point": np.arange(X.shape[1])}, ("point", "sample"))
+    results = quick("y ~ f(x)", xr.Dataset({"x": x, "y": ("sample", Y)}))
+    results.save(tmp_path / "model")
+    square = x.isel(sample=slice(X.shape[1]))
+    for each in (results, fr.load(tmp_path / "model")):
+        for new in (square, square.T, {"x": square}, fr.f(square), square.to_dataset(name="x")):
+            np.testing.assert_allclose(each.predict(new), results.fittedvalues[: X.shape[1]])
+
+
+def hour(stamps):
+    return stamps.dt.hour
+
+
+def test_new_stamps_are_read_in_the_fitted_zone():
+    frame = FLAT.assign(v=STAMPS[np.arange(len(Y)) % 3])
+    results = quick("y ~ f(x) + hour(v)", frame)
+    elsewhere = frame.assign(v=frame["v"].dt.tz_convert("Asia/Tokyo"))
+    for new in (elsewhere, to_polars(elsewhere)):
+        np.testing.assert_allclose(results.predict(new), results.fittedvalues)
+    with pytest.raises(DataError, match="zone Europe/Paris"):
+        results.predict(frame.assign(v=frame["v"].dt.tz_localize(None)))

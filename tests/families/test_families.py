@@ -37,7 +37,8 @@ def test_a_family_agrees_with_statsmodels_and_scipy(ours, theirs, law):
         (ours.quantile(0.8, mu), law(mu).ppf(0.8)),
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-9)
-    assert get_family(theirs) == get_family(ours.name)
+    assert get_family(theirs).name == ours.name
+    np.testing.assert_allclose(get_family(theirs).variance(mu), theirs.variance(mu))
     extreme = np.array([[-1e5], [1e5]])
     assert np.isfinite([ours.log_density(y, extreme), ours.working(y, extreme)[0]]).all()
 

@@ -95,11 +95,23 @@ def test_rotations_that_no_known_processor_gives_are_refused(tmp_path, angle):
         fr.load(altered("periodic", tmp_path / "m", turned(turn)))
 
 
-def test_a_periodic_basis_too_small_to_be_sure_of_is_pointed_out(monkeypatch):
+def test_a_periodic_basis_too_small_to_be_sure_of_opens_only_on_request(monkeypatch):
+    file = FIXTURES / "v1/quantile.fdr"  # It has 13 modes.
     monkeypatch.setattr(migration, "FEWEST_MODES", 14)
-    monkeypatch.setattr(migration, "recover_modes", lambda basis, evidence: basis.modes)
-    with pytest.warns(FdaRobustWarning, match="too few periodic"):
-        fr.load(FIXTURES / "v1/quantile.fdr")
+    with pytest.raises(ModelFileError, match="could not be established.*unverified=True"):
+        fr.load(file)
+    results = fr.load(file, unverified=True)
+    if SAME_LIBRARY:
+        assert_as_saved(results, file)
+
+
+def test_modes_in_doubt_are_guessed_on_request(monkeypatch):
+    monkeypatch.setattr(recovery, "recover_modes", lambda basis, evidence: None)
+    file = FIXTURES / "v1/periodic.fdr"
+    results = fr.load(file, unverified=True)
+    assert results.selected == ["x"]
+    if SAME_LIBRARY:
+        assert_as_saved(results, file)
 
 
 def test_a_kernel_that_cannot_run_is_passed_over(monkeypatch):
@@ -122,5 +134,6 @@ def test_a_damaged_old_file_is_refused(tmp_path):
         name = model["layout"]["fields"]["carriers"]["array"]
         arrays[name] = arrays[name][:, 1:]
 
-    with pytest.raises(ModelFileError, match="damaged"):
-        fr.load(altered("interaction", tmp_path / "m", shorten))
+    for unverified in (False, True):
+        with pytest.raises(ModelFileError, match="damaged"):
+            fr.load(altered("interaction", tmp_path / "m", shorten), unverified=unverified)

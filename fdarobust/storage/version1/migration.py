@@ -16,16 +16,17 @@ from fdarobust._typing import Floats
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.storage import constants
 from fdarobust.storage.version1.evidence import Evidence
-from fdarobust.storage.version1.recovery import FEWEST_MODES, recover_modes
+from fdarobust.storage.version1.recovery import FEWEST_MODES, likeliest_modes, recover_modes
 from fdarobust.terms.basis import Basis
 
 Record = dict[str, Any]
 OPTIMUM = ("objective", "duality_gap", "n_iter")
 
 
-def migrate(encoded: Record, arrays: Mapping[str, Any]) -> Record:
+def migrate(encoded: Record, arrays: Mapping[str, Any], unverified: bool = False) -> Record:
+    """If ``unverified``, modes that cannot be established are guessed rather than refused."""
     old = _decode(encoded, arrays)
-    modes, outcome = _modes(old), old["outcome"]
+    modes, outcome = _modes(old, unverified), old["outcome"]
     terms = old["layout"]["terms"]
     blocks, y_scale = outcome["coefficients"]["blocks"], outcome["units"]["y_scale"]
     return {
@@ -76,7 +77,7 @@ def _decode(value: Any, arrays: Mapping[str, Any]) -> Any:
     return {name: _decode(item, arrays) for name, item in value["fields"].items()}
 
 
-def _modes(old: Record) -> list[Floats]:
+def _modes(old: Record, unverified: bool) -> list[Floats]:
     """Each term's. Those of a dropped term do not matter, since its coefficients are zero."""
     terms, blocks = old["layout"]["terms"], old["outcome"]["coefficients"]["blocks"]
     bases, found = [Basis(**term["basis"]) for term in terms], {}
@@ -86,23 +87,28 @@ def _modes(old: Record) -> list[Floats]:
     for basis in dict.fromkeys(bases):
         kept = [j for j, each in enumerate(bases) if each == basis and blocks[j].any()]
         evidence = [Evidence(old, j, basis) for j in kept]
-        if (modes := recover_modes(basis, evidence) if kept else basis.modes) is None:
-            raise ModelFileError(
-                f"This file has format version 1, in which {terms[kept[0]]['name']!r} refers to "
-                "basis functions that depend on the processor that saved it, and these could not "
-                "be established. Open it on that machine, with the NumPy that it had then, and "
-                "save it again; failing that, refit the model."
-            )
-        if kept and basis.periodic and modes.shape[1] < FEWEST_MODES:
-            warnings.warn(
-                f"{terms[kept[0]]['name']!r} has too few periodic basis functions for a file of "
-                "version 1 to show for certain which processor saved it. If that was not an x86 "
-                "one running NumPy's OpenBLAS, check a prediction that you know, or refit.",
-                FdaRobustWarning,
-                stacklevel=6,
-            )
+        if not kept:
+            modes = basis.modes
+        elif unverified:
+            modes = likeliest_modes(basis, evidence)
+        else:
+            modes = _established_modes(basis, evidence, terms[kept[0]]["name"])
         found[basis] = modes
     return [found[basis] for basis in bases]
+
+
+def _established_modes(basis: Basis, evidence: list[Evidence], name: str) -> Floats:
+    # So few periodic modes can pass every check, and yet be those of another processor.
+    too_few = basis.periodic and len(basis.roughness) < FEWEST_MODES
+    modes = None if too_few else recover_modes(basis, evidence)
+    if modes is None:
+        raise ModelFileError(
+            f"This file has format version 1, in which {name!r} refers to basis functions that "
+            "depend on the processor that saved it, and these could not be established. Refit the "
+            "model. Or open it with load(path, unverified=True), best on the machine that saved "
+            "it, check some predictions that you know, and save it again."
+        )
+    return modes
 
 
 def _term(term: Record, modes: Floats) -> Record:

@@ -44,6 +44,17 @@ def recover_modes(basis: Basis, terms: list[Evidence]) -> Floats | None:
     return modes
 
 
+def likeliest_modes(basis: Basis, terms: list[Evidence]) -> Floats:
+    """Return the recovered modes or, if in doubt, those of the likeliest known processor."""
+    recovered = recover_modes(basis, terms)
+    if recovered is not None:
+        return recovered
+    case = _Case(basis, terms)
+    candidates = [basis.modes, *(modes for modes, _ in modes_elsewhere(basis))]
+    turns = [np.linalg.lstsq(basis.modes, modes, rcond=None)[0] for modes in candidates]
+    return candidates[int(np.argmax([case.support(turn) for turn in turns]))]
+
+
 class _Case:
     def __init__(self, basis: Basis, terms: list[Evidence]) -> None:
         self.terms, self.modes, self.size = terms, basis.modes, len(basis.roughness)
