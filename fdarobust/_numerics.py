@@ -11,7 +11,7 @@ MEAN_DEVIATION_TO_SD = 1.2533141373155001
 
 
 def quantile(values: Floats, share: float, weights: Floats | None = None) -> Floats:
-    """Along the first axis: the middle of the values that split the weight at ``share``."""
+    """Return the weighted quantile along the first axis, midway between any tied candidates."""
     if weights is None or (weights == weights[0]).all():
         position, last = share * len(values), len(values) - 1
         low, high = max(int(np.ceil(position - 1e-9)) - 1, 0), min(int(position + 1e-9), last)
@@ -32,7 +32,8 @@ def median(values: Floats, weights: Floats | None = None) -> Floats:
 def robust_sd(deviations: Floats, weights: Floats | None = None) -> float:
     """Normal-consistent median size of ``deviations``; of the nonzero ones if most are zero."""
     sizes = np.abs(deviations)
-    if (typical := float(median(sizes, weights))) > 0:
+    typical = float(median(sizes, weights))
+    if typical > 0:
         return MAD_TO_SD * typical
     weights = np.ones(len(sizes)) if weights is None else weights
     nonzero = (sizes > 0) & (weights > 0)
@@ -47,13 +48,13 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     wide = rows.shape[1] > len(rows)
     squares, axes = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
     squares, axes = np.maximum(squares[::-1], 0), axes[:, ::-1]
-    return squares, rows.T @ axes / np.sqrt(
-        np.maximum(squares, 1e-14 * squares[0]) + 1e-300
-    ) if wide else axes
+    if wide:
+        axes = rows.T @ axes / np.sqrt(np.maximum(squares, 1e-14 * squares[0]) + 1e-300)
+    return squares, axes
 
 
 def thin(count: int, most: int) -> Ints:
-    """At most ``most`` of ``count`` positions: always the same ones, and without a period."""
+    """Return a fixed pseudo-random subset of at most ``most`` of ``count`` positions."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

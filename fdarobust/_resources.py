@@ -5,9 +5,8 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
@@ -20,12 +19,6 @@ _Result = TypeVar("_Result")
 
 # Less than this is not worth asking the system about.
 SMALL_BYTES = 2**25
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By controller (none in version 2): the limit, the use, and the cache that can be given back.
-_CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-}
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -60,41 +53,14 @@ def one_blas_thread() -> Iterator[None]:
 
 def require_memory(cells: float, what: str, remedy: str) -> None:
     """Refuse work that needs more floating-point ``cells`` than the free memory holds."""
-    if 8 * cells > SMALL_BYTES and 8 * cells > (free := _free_memory()):
+    needed = 8 * cells
+    if needed <= SMALL_BYTES:
+        return
+    free = psutil.virtual_memory().available
+    if needed > free:
         raise TooLargeError(
-            f"{what} needs about {8 * cells / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB is free. "
-            f"{remedy}"
+            f"{what} needs about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB is free. {remedy}"
         )
-
-
-def _free_memory() -> int:
-    """Bytes that this process can still take. psutil reports the machine's, whatever the limits."""
-    room = [psutil.virtual_memory().available]
-    if sys.platform == "linux":
-        process = psutil.Process()
-        used = process.memory_info()
-        for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-                room.append(limit - taken)
-        with suppress(OSError):
-            room += _room_in_cgroups()
-    return max(min(room), 0)
-
-
-def _room_in_cgroups() -> Iterator[int]:
-    """Under the limit of the process's own group, and of each group above it."""
-    for line in _MEMBERSHIP.read_text().splitlines():
-        _, controller, group = line.split(":", 2)
-        if controller not in _CGROUP_FILES:
-            continue
-        *names, spare = _CGROUP_FILES[controller]
-        own = Path(group.lstrip("/"))
-        for folder in (_CGROUPS / controller / each for each in (own, *own.parents)):
-            # A container hides the groups above its own, and "max" means no limit.
-            with suppress(OSError, ValueError):
-                limit, used = (int((folder / name).read_text()) for name in names)
-                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield limit - used + int(stat.get(spare, 0))
 
 
 def progress_bar(label: str, total: int | None, show: bool | None) -> Any:

@@ -162,7 +162,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """Of a `Problem`'s scalar columns and of each of its blocks."""
+    """The coefficients of a `Problem`'s scalar columns and of each of its blocks."""
 
     scalars: Floats
     blocks: list[Floats]
@@ -172,7 +172,8 @@ class Coefficients:
         return np.array([coef.any() for coef in self.blocks], dtype=bool)
 
     def predict(self, scalars: Floats, blocks: list[Floats]) -> Floats:
-        parts = (
-            block @ coef for block, coef in zip(blocks, self.blocks, strict=True) if coef.any()
-        )
-        return sum(parts, scalars @ self.scalars)
+        linear = scalars @ self.scalars
+        for block, coef in zip(blocks, self.blocks, strict=True):
+            if coef.any():  # a dropped term's columns need not have been made
+                linear = linear + block @ coef
+        return linear

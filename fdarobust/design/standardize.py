@@ -18,7 +18,7 @@ from fdarobust.terms.registry import scalar_terms
 def make_problem(
     layout: Layout, sample: Sample, fine: bool = False, rulings: Ints | None = None
 ) -> tuple[Problem, list[Term], Ints]:
-    """The problem, its terms, and the place of each of the sample's rows in it.
+    """Return the problem, its terms, and the place of each of the sample's rows in it.
 
     Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
     every step, and no row is validated against its own copy. ``rulings`` is 1 for a row that the

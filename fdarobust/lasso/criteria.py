@@ -43,11 +43,13 @@ class CrossValidation:
         tested = self.folds.test > 0
         weights = self.folds.test[tested] / self.folds.test.sum()
         loss = batch.loss.value(solution.resid).reshape(-1, *tested.shape)[:, tested]
-        capped = loss = batch.loss.degree * loss
+        loss = batch.loss.degree * loss
+        capped = loss
         # Wild responses add the same loss to every cell, so they must not widen the error bar.
         # The large deviances of a rare class are not wild.
         if not isinstance(batch.loss, Deviance):
-            typical = np.partition(loss, middle := loss.shape[1] // 2, axis=1)[:, [middle]]
+            middle = loss.shape[1] // 2
+            typical = np.partition(loss, middle, axis=1)[:, [middle]]
             capped = np.minimum(loss, 5**batch.loss.degree * typical)
         variance = (capped - (capped @ weights)[:, None]) ** 2 @ weights
         return loss @ weights, np.sqrt(variance / tested.any(axis=0).sum())
@@ -62,10 +64,10 @@ class Information:
     adaptive = None
 
     def score(self, batch: Batch, solution: Solution) -> tuple[Floats, Floats]:
-        scores = np.array([self._one(batch, solution, b) for b in range(len(batch))])
+        scores = np.array([self._criterion(batch, solution, b) for b in range(len(batch))])
         return scores, np.full(len(batch), 2 * np.log(self.train.sum()))
 
-    def _one(self, batch: Batch, solution: Solution, b: int) -> float:
+    def _criterion(self, batch: Batch, solution: Solution, b: int) -> float:
         weights, resid, loss = self.train[0], solution.resid[b], batch.loss
         design, free, total = batch.designs[batch.design_of[b]].columns, batch.n_free, weights.sum()
         norms = batch.norms(solution.point.coef)[b]
@@ -91,5 +93,7 @@ class Information:
         if not isinstance(loss, Deviance):  # the errors' scale is estimated too
             misfit = total / loss.degree * np.log(max(misfit / total, 1e-30))
         n_groups, n_active = len(batch.groups), len(active)
-        models = -np.log(n_groups + 1) - special.betaln(n_groups - n_active + 1, n_active + 1)
-        return float(2 * misfit + freedom * np.log(total) + 2 * self.extended * models)
+        log_model_count = -np.log(n_groups + 1) - special.betaln(
+            n_groups - n_active + 1, n_active + 1
+        )
+        return float(2 * misfit + freedom * np.log(total) + 2 * self.extended * log_model_count)

@@ -35,7 +35,7 @@ class LassoFit:
     """One exact fit. ``objective`` is in the user's units, and the rest on the problem's scale.
 
     ``linear`` is the linear predictor with its offset, and ``resid`` is ``y`` less its mean.
-    ``nearness`` is each term's pull over its threshold, and NaN for an unpenalised term.
+    ``nearness`` is the norm of each term's score over its threshold, or NaN if it is unpenalised.
     ``ridge`` is the slope of its penalty over its norm.
     """
 
@@ -56,7 +56,7 @@ class LassoFit:
 class GroupLasso:
     """The criterion for one problem and loss, at any ``lam`` and ``phi``.
 
-    ``loss`` is for a Gaussian response; any other is fitted by its family's deviance.
+    ``loss`` is for additive errors; any other response is fitted by its family's deviance.
     ``adaptive`` multiplies each term's penalty; `batch` also takes a row of them per fold.
     """
 
@@ -90,7 +90,7 @@ class GroupLasso:
         )
 
     def read(self, resid: Floats) -> tuple[Floats, Floats]:
-        """From the solver's residuals to linear predictors, and ``y`` less their means."""
+        """Convert the solver's residuals to linear predictors, and to ``y`` less their means."""
         if isinstance(self.loss, Deviance):
             return -resid, self.problem.y - self.problem.family.mean(-resid)
         return self.problem.y - resid, resid
@@ -102,7 +102,7 @@ class GroupLasso:
 
     @cached_property
     def unpenalised(self) -> GroupLasso:
-        """The same at ``lam = 0``."""
+        """The same criterion with no penalty, as at ``lam = 0``."""
         blocks = [replace(block, penalty_weight=0.0) for block in self.problem.blocks]
         problem = replace(self.problem, blocks=blocks)
         return GroupLasso(problem, self.loss, self.options)
@@ -128,13 +128,18 @@ class GroupLasso:
         free, share = self._free_columns[0], self.problem.weights / self.problem.weights.sum()
         found = []
         for j in self.penalised:
-            slopes = (free * share) @ (block := self.problem.columns[j])
+            block = self.problem.columns[j]
+            slopes = (free * share) @ block
             rest = (block - np.dot(free.T, slopes)) * np.sqrt(share)[:, None]
             found.append((slopes, rest.T @ rest))
         return found
 
     def _rotation(self, phi: float) -> list[Floats]:
-        """Per group, the map from coefficients with a plain norm, strongest column first."""
+        """Return each group's map from the solver's coefficients to the block's.
+
+        The solver's have a plain norm as their penalty, and their columns are ordered strongest
+        first.
+        """
         if phi not in self._rotations:
             self._rotations = {phi: []}  # only the latest is needed again
             for j, (_, gram) in zip(self.penalised, self._adjustments, strict=True):
@@ -160,13 +165,12 @@ class GroupLasso:
         return design
 
     def batch(self, phis: Sequence[float], train: Floats, adaptive: Floats | None = None) -> Batch:
-        """Each ``phi`` with each row of weights, at ``lam = 1`` scaled by its share of the rows."""
+        """Pair each ``phi`` with each row of weights, at a ``lam`` of that row's share of the
+        total.
+        """
         share = train.sum(axis=1, keepdims=True) / self.problem.weights.sum()
-        lam = (
-            share
-            * self.factors
-            * (self.adaptive if adaptive is None else adaptive)[..., self.penalised]
-        )
+        adaptive = self.adaptive if adaptive is None else adaptive
+        lam = share * self.factors * adaptive[..., self.penalised]
         return Batch(
             self._target,
             [Design(self.design(phi)) for phi in phis],
@@ -179,27 +183,36 @@ class GroupLasso:
         )
 
     @cached_property
-    def _null_pulls(self) -> list[Floats]:
+    def _null_scores(self) -> list[Floats]:
+        """Each penalised block's score in the model that has only the unpenalised columns."""
         free, weights = self._free_columns[0], self.problem.weights
         null = Batch(
-            self._target, [Design(free)], len(free), Groups(np.zeros(0, dtype=int)),
-            np.zeros(1, dtype=int), weights[None], np.zeros((1, 0)), self.loss,
-        )  # fmt: skip
+            y=self._target,
+            designs=[Design(free)],
+            n_free=len(free),
+            groups=Groups(np.zeros(0, dtype=int)),
+            design_of=np.zeros(1, dtype=int),
+            weights=weights[None],
+            lam=np.zeros((1, 0)),
+            loss=self.loss,
+        )
         dual = weights * solve_roughly(null, None, 1e-4, 100).point.dual[0]
         pairs = zip(self.penalised, self._adjustments, strict=True)
         return [dual @ self.problem.columns[j] - free @ dual @ slopes for j, (slopes, _) in pairs]
 
     def largest_lam(self, phi: float) -> float:
         """The ``lam`` above which no penalised curve is kept."""
-        pulls = zip(self.penalised, self._null_pulls, strict=True)
-        sizes = [np.linalg.norm(pull / np.sqrt(1 + phi * self.roughness[j])) for j, pull in pulls]
+        scores = zip(self.penalised, self._null_scores, strict=True)
+        sizes = [
+            np.linalg.norm(score / np.sqrt(1 + phi * self.roughness[j])) for j, score in scores
+        ]
         largest = (sizes / (self.factors * self.adaptive[self.penalised])).max(initial=0)
         return float(largest) if largest > 1e-100 else 1.0
 
     def solve_roughly(
         self, batch: Batch, start: Solution | None, tol: float | Floats
     ) -> tuple[Solution, Solution]:
-        """The solution, and the plain lasso's, from which the next ``lam`` starts."""
+        """Return the solution, and the plain lasso's, from which the next ``lam`` starts."""
         max_iter = self.options.control.max_iter
         solution = plain = solve_roughly(batch, start, tol, max_iter)
         for _ in range(ROUGH_REWEIGHTINGS if self.concave else 0):
@@ -208,12 +221,13 @@ class GroupLasso:
         return solution, plain
 
     def _slopes(self, batch: Batch, solution: Solution) -> Floats:
-        """The weighted lasso that touches the penalty at this solution."""
+        """Return the weights of the lasso that is tangent to the penalty at this solution."""
         if self.concave is None:
             return batch.lam
         return batch.lam * self.concave.slope(batch.norms(solution.point.coef) / _thresholds(batch))
 
     def fit(self, lam: float, phi: float) -> LassoFit:
+        """Solve exactly at one ``lam`` and ``phi``."""
         if lam == 0 and len(self.penalised):
             return self.unpenalised.fit(0.0, phi)
         control = self.options.control
@@ -223,18 +237,16 @@ class GroupLasso:
             solution = solve_exactly(replace(batch, lam=slopes), control.tol, control.max_iter)
             n_iter += int(solution.n_iter[0])
             previous, slopes = slopes, self._slopes(batch, solution)
-            if settled := np.allclose(previous, slopes, rtol=1e-4, atol=0):
+            settled = np.allclose(previous, slopes, rtol=1e-4, atol=0)
+            if settled:
                 break
 
         norms = batch.norms(solution.point.coef)
-        cost = (
-            norms
-            if self.concave is None
-            else (_thresholds(batch) * self.concave.value(norms / _thresholds(batch)))
-        )
-        objective = self.problem.weights @ self.loss.value(solution.resid[0]) + np.sum(
-            batch.lam * cost
-        )
+        cost = norms
+        if self.concave is not None:
+            cost = _thresholds(batch) * self.concave.value(norms / _thresholds(batch))
+        total_loss = self.problem.weights @ self.loss.value(solution.resid[0])
+        objective = total_loss + np.sum(batch.lam * cost)
         nearness, ridge = np.full(len(self.roughness), np.nan), np.zeros(len(self.roughness))
         nearness[self.penalised] = np.where(norms[0] > 0, 1, np.minimum(solution.nearness[0], 1))
         ridge[self.penalised] = np.divide(

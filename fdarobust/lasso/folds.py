@@ -30,14 +30,15 @@ class Folds:
         return cls(train[both], test[both])
 
     def take(self, rows: Ints | Bools) -> Folds:
+        """Return the folds of these rows alone."""
         return Folds.usable(self.train[:, rows], self.test[:, rows])
 
     def only(self, rows: Bools) -> Folds:
-        """With no weight on the other rows."""
+        """Keep all rows, but give weight only to these."""
         return Folds.usable(self.train * rows, self.test * rows)
 
     def pool(self, values: Floats) -> Floats:
-        """From a value per fold and row to one per row; NaN for a row that no fold tests."""
+        """Average a value per fold and row over the folds that test the row; NaN if none does."""
         total = self.test.sum(axis=0)
         return np.einsum("kn,kn->n", self.test, values) / np.where(total > 0, total, np.nan)
 
@@ -70,11 +71,9 @@ class FoldPlan:
 def _units(problem: Problem) -> float:
     """How many rows or subjects there are to share out."""
     distinct = problem.clusters.max() + 1
-    return (
-        max(distinct, problem.weights.sum())
-        if problem.subjects is None and distinct > 1
-        else distinct
-    )
+    if problem.subjects is None and distinct > 1:
+        return max(distinct, problem.weights.sum())
+    return distinct
 
 
 def random_folds(problem: Problem, count: int, seed: int) -> Folds:

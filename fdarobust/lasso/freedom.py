@@ -11,7 +11,7 @@ from fdarobust._typing import Floats
 def group_freedom(
     free: Floats, blocks: list[Floats], coefs: list[Floats], ridge: Floats, weights: Floats
 ) -> Floats:
-    """Each active group's share of the trace of the hat matrix.
+    """Return each active group's share of the trace of the hat matrix.
 
     Near the fit, a group's norm penalises turning its coefficients by ``ridge``, and stretching
     them not at all. ``weights`` include the loss's curvature.
@@ -29,6 +29,7 @@ def group_freedom(
     columns = np.hstack(turned)
     columns *= root
     columns -= span @ (span.T @ columns)
+    # The trace comes from the smaller of the two Gram matrices.
     tall = len(columns) > columns.shape[1]
     values, axes = np.linalg.eigh(columns.T @ columns if tall else columns @ columns.T)
     values = np.maximum(values, 1e-15 * values[-1])

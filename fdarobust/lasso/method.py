@@ -18,7 +18,11 @@ from fdarobust.mixed.working import Working
 
 
 class LassoEstimate(Estimate):
-    """Coefficients from ``final``, on some ``rows``; ``lam`` and ``phi`` from ``first``."""
+    """An estimate whose coefficients minimise a group lasso.
+
+    They come from the fit ``final`` to some ``rows``, and ``lam`` and ``phi`` from the fit
+    ``first``.
+    """
 
     is_mixed_model = False
 
@@ -101,7 +105,7 @@ def step_of(found: Penalised) -> LassoStep:
 
 
 def working_of(found: Penalised) -> Working:
-    """A regression that behaves as this fit does. Its subjects count by their design effect."""
+    """Return a regression that behaves as this fit does, with subjects as a design effect."""
     problem, effect = found.working_problem
     if not found.lasso.problem.family.has_additive_errors:
         problem = found.lasso.problem

@@ -32,7 +32,7 @@ class Path:
 
 
 def trace_path(penalised: Penalised) -> Path:
-    """From the largest useful ``lam`` to a decade under the fitted one, at the fitted ``phi``."""
+    """Trace the path at the fitted ``phi``, from the empty model to a decade under the fit."""
     lasso, fit = penalised.lasso, penalised.fit
     top = lasso.largest_lam(fit.phi)
     decades = np.clip(np.log10(top / fit.lam) + DECADES_PAST_FIT if fit.lam else np.inf, 2, 8)
@@ -42,21 +42,21 @@ def trace_path(penalised: Penalised) -> Path:
     columns = walk.unit.designs[0].columns[walk.unit.n_free :]
     effects = np.zeros((len(lams), len(lasso.roughness)))
     entry = np.full(len(lasso.roughness), np.nan)
-    entry[lasso.free], pulls = np.inf, np.full(len(lasso.penalised), top)
+    entry[lasso.free], scores = np.inf, np.full(len(lasso.penalised), top)
     for lam, row in zip(lams, effects, strict=True):
         batch, solution = walk.to(lam, TOL)
         coef = solution.point.coef[0, batch.n_free :]
         for k in np.flatnonzero(solution.nearness[0] > 0.999):
             j, part = lasso.penalised[k], lasso.groups.slices[k]
             row[j] = effect_size(coef[part] @ columns[part], share)
-            if np.isnan(entry[j]):  # the pull at the step before says where it met the threshold
-                entry[j] = max(pulls[k], lam)
-        pulls = lam * solution.nearness[0]
+            if np.isnan(entry[j]):  # the score at the step before says where it met the threshold
+                entry[j] = max(scores[k], lam)
+        scores = lam * solution.nearness[0]
     return Path(lams, effects * lasso.problem.units.y_scale, entry)
 
 
 def first_to_enter(lasso: GroupLasso, phi: float, weights: Floats, size: int) -> Bools:
-    """For each row of ``weights``: the unpenalised blocks, and the first ``size`` on its path."""
+    """For each row of ``weights``, mark the unpenalised blocks and the first ``size`` to enter."""
     walk, steps = Walk(lasso, [phi], weights), ENTRY_DECADES * ENTRY_PER_DECADE
     merit = np.zeros(walk.unit.lam.shape)
     for lam in 1.5 * lasso.largest_lam(phi) * 10 ** -(np.arange(steps) / ENTRY_PER_DECADE):

@@ -87,14 +87,15 @@ class _Path:
         if converged and (score < self.best_score - 0.01 * error or count == 0):
             self.best_lam, self.best_score, self.best_error = lam, score, error
 
-    def has_lost(self, to_beat: float) -> bool:
+    def is_far_behind(self, to_beat: float) -> bool:
         """Whether the next cell is too far behind for its last digits to matter."""
         if len(self.cells) < 3:
             return False
         before, latest = self.cells[-2].score, self.cells[-1].score
         return latest > to_beat and (latest >= before or 3 * latest - 2 * before > to_beat)
 
-    def has_turned(self, patience: float) -> bool:
+    def is_past_minimum(self, patience: float) -> bool:
+        """Whether ``lam`` is ``patience`` decades under the best, or half that if clearly worse."""
         lam, _, score, *_ = self.cells[-1]
         decades = np.log10(self.best_lam / lam) + 1e-9
         clearly_worse = score > self.best_score + self.best_error
@@ -106,11 +107,8 @@ def search(lasso: GroupLasso, criterion: Criterion, effort: Effort) -> Search:
     options = lasso.options
     phis = list(phi_grid(lasso, effort.n_phi) if options.phi is None else options.phi)
     if options.lam is None:
-        lams = (
-            1.01
-            * lasso.largest_lam(phis[0])
-            * np.logspace(0, -effort.decades, effort.decades * effort.per_decade + 1)
-        )
+        shares = np.logspace(0, -effort.decades, effort.decades * effort.per_decade + 1)
+        lams = 1.01 * lasso.largest_lam(phis[0]) * shares
     else:
         lams = options.lam[::-1]
     if not len(lasso.penalised):
@@ -145,11 +143,11 @@ def _rescore_leaders(lasso: GroupLasso, criterion: Criterion, paths: list[_Path]
         waiting.sort(key=lambda place: place[0].cells[place[1]].score)
         leaders, waiting = waiting[:RESCORED_AT_ONCE], waiting[RESCORED_AT_ONCE:]
         cells = [path.cells[k] for path, k in leaders]
+        if not cells:
+            break
         # The shifts so far say how much a cell can hope to gain.
-        if (
-            not cells
-            or cells[0].score + max(min(shifts, default=0), -cells[0].std_error / 10) >= best
-        ):
+        hoped_shift = max(min(shifts, default=0), -cells[0].std_error / 10)
+        if cells[0].score + hoped_shift >= best:
             break
         for chunk in _chunks(lasso, list(range(len(cells)))):
             unit = lasso.batch([cells[k].phi for k in chunk], criterion.train, criterion.adaptive)
@@ -171,13 +169,13 @@ def _roughness_range(lasso: GroupLasso) -> tuple[float, float]:
 
 
 def phi_grid(lasso: GroupLasso, count: int) -> Floats:
-    """Spread between barely touching the roughest mode and damping the smoothest."""
+    """Return values of ``phi`` from barely touching the roughest mode to damping the smoothest."""
     smoothest, roughest = _roughness_range(lasso)
     return 0.01 / roughest * (1e4 * roughest / smoothest) ** ((np.arange(count) + 0.5) / count)
 
 
 def _beyond_edge(lasso: GroupLasso, result: Search) -> list[float]:
-    """The next ``phi`` out, unless the best is inside or the penalty has reached its limit."""
+    """Return the next ``phi`` beyond the grid, if the best is at its edge and can gain."""
     phi, (smoothest, roughest) = result.phi[result.best], _roughness_range(lasso)
     if result.n_selected[result.best] == 0:
         return []
@@ -198,7 +196,7 @@ def _walk(
     phis: Sequence[float],
     lams: Floats,
     effort: Effort,
-    rivals: list[_Path],
+    earlier_paths: list[_Path],
     bar: Any,
 ) -> list[_Path]:
     """Follow ``lam`` down for several ``phi`` and all folds at once, with warm starts."""
@@ -207,8 +205,10 @@ def _walk(
     loose = max(tol, min(OUT_OF_RACE_LOOSER * lasso.options.control.search_tol, LOOSEST_TOL))
     walk, count = Walk(lasso, phis, criterion.train, criterion.adaptive), len(criterion.train)
     for step, lam in enumerate(lams):
-        to_beat = min(path.best_score + effort.race * path.best_error for path in (*paths, *rivals))
-        tols = [loose if path.has_lost(to_beat) else tol for path in running]
+        to_beat = min(
+            path.best_score + effort.race * path.best_error for path in (*paths, *earlier_paths)
+        )
+        tols = [loose if path.is_far_behind(to_beat) else tol for path in running]
         batch, solution = walk.to(lam, np.repeat(tols, count), lams[step:])
         scores, errors = criterion.score(batch, solution)
         left_out = (~solution.in_model).sum(axis=1).reshape(-1, count).mean(axis=1)
@@ -218,7 +218,7 @@ def _walk(
             path.add(lam, *cell)
         bar.update(len(running))
         if lasso.options.lam is None:
-            stays = np.array([not path.has_turned(effort.patience) for path in running])
+            stays = np.array([not path.is_past_minimum(effort.patience) for path in running])
             bar.update(int((~stays).sum()) * (len(lams) - step - 1))
             running = [path for path, stay in zip(running, stays, strict=True) if stay]
             if not walk.keep(stays.repeat(count)):

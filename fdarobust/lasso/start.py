@@ -21,17 +21,17 @@ SHARE_OF_NOISE = 0.1
 
 @dataclass(frozen=True)
 class Start:
-    """A first look at a problem.
+    """A rough fit, from which the default method starts its search.
 
     Attributes
     ----------
     linear, resid : (n,)
         Each row's linear predictor, with its offset, and ``y`` less the mean that goes with it.
-        The row's own pull on the fit is roughly taken out, so that none is fitted exactly.
+        The row's own influence on the fit is roughly taken out, so that none is fitted exactly.
     kept : (G,)
         Which blocks are in the model.
     nearness : (G,)
-        A block's pull over its threshold, and 1 for one that is kept.
+        The norm of a block's score over its threshold, and 1 for one that is kept.
     """
 
     linear: Floats
@@ -43,7 +43,7 @@ class Start:
 
 
 def quick_start(problem: Problem, options: FitOptions) -> Start:
-    """The LAD group lasso, or that on the family's deviance, at one ``lam`` and ``phi``.
+    """Fit the LAD group lasso, or that on the family's deviance, at one ``lam`` and ``phi``.
 
     Those in the options are obeyed. A negative binomial keeps the problem's ``alpha``.
     """
@@ -53,19 +53,20 @@ def quick_start(problem: Problem, options: FitOptions) -> Start:
     phi = float(phi_grid(lasso, 1)[0] if options.phi is None else np.median(options.phi))
     walk = Walk(lasso, [phi], problem.weights[None])
     lam = _lam_by_rule(walk.unit) if options.lam is None else float(np.median(options.lam))
-    resid = _held_out(*(reached := walk.to(lam, TOL)))
-    solution = reached[1]
+    batch, solution = walk.to(lam, TOL)
+    resid = _held_out(batch, solution)
     nearness = np.ones(len(problem.blocks))
     if lam:
         # At so loose a tolerance the rows' dual can lag behind the groups' own.
-        pull = np.maximum(solution.nearness, lasso.groups.norm(solution.point.group_dual))[0]
-        nearness[lasso.penalised] = np.where(pull > IN_MODEL_ABOVE, 1, pull)
+        score = np.maximum(solution.nearness, lasso.groups.norm(solution.point.group_dual))[0]
+        nearness[lasso.penalised] = np.where(score > IN_MODEL_ABOVE, 1, score)
     return Start(*lasso.read(resid), nearness == 1, nearness, float(lam), phi)
 
 
 def _lam_by_rule(unit: Batch) -> float:
-    """A share of the pull of noise on a group, which rises with the number of groups."""
-    if not (count := len(unit.groups)):
+    """Return a share of the score that noise gives a group. It rises with the number of groups."""
+    count = len(unit.groups)
+    if not count:
         return 1.0
     weights = unit.weights[0]
     scores = unit.loss.linearize(unit.y, np.zeros(1), np.full(1, 1e-3))[0]
@@ -75,7 +76,7 @@ def _lam_by_rule(unit: Batch) -> float:
 
 
 def _held_out(batch: Batch, solution: Solution) -> Floats:
-    """Leave-one-out residuals as if all rows had one leverage.
+    """Approximate the leave-one-out residuals, as if all rows had the same leverage.
 
     Near the fit the penalty acts as a ridge, and a group's columns are its principal axes.
     """
@@ -86,5 +87,5 @@ def _held_out(batch: Batch, solution: Solution) -> Floats:
     signal *= groups.spread(reach)
     freedom = batch.n_free + np.sum(signal / (1 + signal))
     leverage = min(freedom / np.count_nonzero(weights), 0.5)
-    pull = solution.point.dual[0].clip(*batch.loss.box) * (weights > 0)
-    return resid + pull * (leverage / (1 - leverage) / curvature)
+    score = solution.point.dual[0].clip(*batch.loss.box) * (weights > 0)
+    return resid + score * (leverage / (1 - leverage) / curvature)

@@ -29,6 +29,8 @@ OWN_DISPERSION_BELOW = 0.2
 
 @dataclass(frozen=True)
 class Penalised:
+    """A group lasso with its search, and its exact fit at the chosen ``lam`` and ``phi``."""
+
     lasso: GroupLasso
     plan: FoldPlan
     effort: Effort
@@ -43,7 +45,10 @@ class Penalised:
 
     @cached_property
     def _fold_fits(self) -> tuple[Floats, Floats]:
-        """Solved afresh, so that they depend on ``lam`` and ``phi`` and not on the search."""
+        """Each fold's residuals and group norms.
+
+        They are solved afresh, so that they depend on ``lam`` and ``phi`` and not on the search.
+        """
         lasso = self.lasso if self.fit.lam else self.lasso.unpenalised
         batch = lasso.batch([self.fit.phi], self.plan.folds.train, self.fold_adaptive).at(
             self.fit.lam
@@ -56,6 +61,7 @@ class Penalised:
 
     @cached_property
     def _held_out(self) -> tuple[Floats, Floats]:
+        """Cross-validated residuals: ``y`` less the means that go with `held_out_linear`."""
         if not self.plan.possible:
             return self.lasso.read(np.full(len(self.fit.resid), np.nan))
         return self.lasso.read(self.plan.folds.pool(self._fold_fits[0]))
@@ -80,14 +86,14 @@ class Penalised:
         scores = np.clip(fit.dual, *loss.box)
         effect = _design_effect(np.sqrt(problem.weights) * scores, problem.subjects)
         if not isinstance(loss, Deviance):
-            slope = loss.curvature(self.honest_resid, problem.weights)
+            slope = loss.curvature(self.validation_resid, problem.weights)
             return replace(problem, y=fit.linear + scores / slope), effect
         y, weights = self.family.working(problem.y, fit.linear)
         y, weights = y if problem.offset is None else y - problem.offset, weights * problem.weights
         return replace(problem, y=y, weights=weights, family=Gaussian(), offset=None), effect
 
     @cached_property
-    def honest_resid(self) -> Floats:
+    def validation_resid(self) -> Floats:
         """Held-out residuals where there are any, and the fit's own elsewhere."""
         return np.where(np.isnan(self.held_out), self.fit.resid, self.held_out)
 
@@ -114,18 +120,18 @@ class Penalised:
 def fit_penalised(
     problem: Problem, plan: FoldPlan, options: FitOptions, loss: Loss, effort: Effort
 ) -> Penalised:
-    """Search, and fit. ``loss`` is for a Gaussian response; any other has its deviance."""
+    """Search, and fit. ``loss`` is for additive errors; other families have their deviance."""
     if not problem.family.has_dispersion:
         return _tune(problem, plan, options, loss, effort)
     # The search holds the dispersion at that of held-out rows.
-    for _ in range(2 * plan.possible):
+    for _ in range(2 if plan.possible else 0):
         linear = _tune(problem, plan, automatic(options), loss, COARSE).held_out_linear
         problem = _with_dispersion(problem, linear)
     return _settle_dispersion(_tune(problem, plan, options, loss, effort))
 
 
 def _design_effect(scores: Floats, subjects: Ints | None) -> float:
-    """How many rows count as one, through errors that a subject's rows share."""
+    """Return how many rows count as one, because a subject's rows share their errors."""
     if subjects is None or not scores.any():
         return 1.0
     return float(max((np.bincount(subjects, scores) ** 2).sum() / (scores @ scores), 1))
@@ -202,5 +208,5 @@ def choose_loss(problem: Problem, plan: FoldPlan, options: FitOptions) -> Loss:
 
 
 def automatic(options: FitOptions) -> FitOptions:
-    """For a first fit that must not depend on the ``lam`` and ``phi`` of the second."""
+    """Return options for a pilot fit, which must not depend on the user's ``lam`` and ``phi``."""
     return replace(options, lam=None, phi=None, penalty="lasso", criterion="cv")

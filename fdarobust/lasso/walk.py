@@ -9,7 +9,7 @@ import numpy as np
 
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.lasso.design import GroupLasso
-from fdarobust.solver import Batch, Solution, bend, interpolate
+from fdarobust.solver import Batch, Solution, interpolate, interpolation_gap
 
 # As a ratio of lam: a longer leap takes as many passes as the steps that it skips.
 LONGEST_LEAP = 3.5
@@ -23,7 +23,7 @@ class _Stop:
     solution: Solution
     start: Solution
 
-    def seen_from(self, lam: float) -> tuple[float, Solution]:
+    def relative_to(self, lam: float) -> tuple[float, Solution]:
         return self.lam / lam, self.solution
 
     def take(self, which: Bools) -> _Stop:
@@ -69,21 +69,29 @@ class Walk:
         return batch, self._between(batch, lam, np.broadcast_to(tol, len(batch)))
 
     def _farthest(self, batch: Batch, lam: float, tol: float | Floats, later: Floats) -> float:
-        """Judged by the last stretch. The error of interpolating grows as a stretch's square."""
+        """Return the least ``lam`` to leap to, such that interpolating still meets ``tol``.
+
+        The error is forecast from the last stretch, and grows as the square of a stretch's length.
+        """
         if len(self._stops) < 2 or self._lasso.concave:
             return lam
         above, below = self._stops
         later = later[later > below.lam / LONGEST_LEAP]
         if len(later) < 2:
             return lam
-        used = np.max(bend(batch, above.seen_from(lam), below.seen_from(lam)) / tol) + 1e-12
+        used = (
+            np.max(interpolation_gap(batch, above.relative_to(lam), below.relative_to(lam)) / tol)
+            + 1e-12
+        )
         fits = np.log(below.lam / later) * np.sqrt(used) < np.log(above.lam / below.lam)
         return later[fits].min(initial=lam)
 
     def _between(self, batch: Batch, lam: float, tol: Floats) -> Solution:
+        """Interpolate between the last two stops, and solve where that is not accurate enough."""
         above, below = self._stops
-        solution = interpolate(batch, above.seen_from(lam), below.seen_from(lam), tol)
-        if (missed := ~solution.converged).any():
+        solution = interpolate(batch, above.relative_to(lam), below.relative_to(lam), tol)
+        missed = ~solution.converged
+        if missed.any():
             start = solution.take(missed)
             solution.put(
                 missed, self._lasso.solve_roughly(batch.take(missed), start, tol[missed])[0]

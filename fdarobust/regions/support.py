@@ -99,7 +99,7 @@ def find_regions(
 
 
 def _decorrelate(data: Floats, random: list[Floats]) -> Floats:
-    """Rows whose errors are independent once the ``random`` columns' effects are counted in."""
+    """Whiten the rows under the covariance that the ``random`` columns' effects add."""
     if not sum(each.size for each in random):
         return data
     axes, singular, _ = linalg.svd(np.hstack(random), full_matrices=False)
@@ -107,7 +107,7 @@ def _decorrelate(data: Floats, random: list[Floats]) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _SmoothFit:
     """A smooth fit on one support. Its ``axes`` make the prior and the posterior diagonal."""
 
     kept: Bools
@@ -115,13 +115,13 @@ class _Fit:
     variance: float
     axes: Floats
     precision: Floats
-    pull: Floats
+    projections: Floats
     score: float
 
     @cached_property
     def coef(self) -> Floats:
         coef = np.zeros(len(self.kept))
-        coef[self.kept] = self.axes @ (self.pull / self.precision)
+        coef[self.kept] = self.axes @ (self.projections / self.precision)
         return coef
 
     def regions(self) -> Regions:
@@ -139,18 +139,20 @@ class _Moments:
     gram: Floats
     count: float
 
-    def fit(self, kept: Bools, jumps: bool) -> _Fit:
-        """At the likeliest prior variance, scored by the log of its posterior probability."""
+    def fit(self, kept: Bools, jumps: bool) -> _SmoothFit:
+        """Fit one support at its likeliest prior variance, and score it by its log posterior."""
         at, prior, total = np.flatnonzero(kept), _prior(kept, jumps), self.gram[-1, -1] + 1e-300
         values, axes = linalg.eigh(self.gram[np.ix_(at, at)], prior, check_finite=False)
-        values, pull = np.maximum(values, 0), self.gram[-1, at] @ axes
+        values, projections = np.maximum(values, 0), self.gram[-1, at] @ axes
         variances = STRENGTHS / (values[-1] or 1.0)
         precisions = values + 1 / variances
-        left = np.maximum(1 - (1 / precisions) @ (pull**2 / total), 1e-13)
+        left = np.maximum(1 - (1 / precisions) @ (projections**2 / total), 1e-13)
         scores = -(self.count * np.log(left) + np.log(variances * precisions).sum(axis=1)) / 2
         best, edges = scores.argmax(), np.count_nonzero(kept[1:] != kept[:-1])
         score = scores[best] - EDGE_COST * edges - JUMP_COST * jumps - WIDTH_COST * kept.mean()
-        return _Fit(kept, prior, float(variances[best, 0]), axes, precisions[best], pull, score)
+        return _SmoothFit(
+            kept, prior, float(variances[best, 0]), axes, precisions[best], projections, score
+        )
 
 
 def _prior(kept: Bools, jumps: bool) -> Floats:
@@ -163,23 +165,25 @@ def _prior(kept: Bools, jumps: bool) -> Floats:
     if jumps:
         rough, ridge = np.diff(np.eye(size), axis=0)[kept[1:] & kept[:-1]], (0.1 / size) ** 2
     else:
-        rough, ridge = _bends(size), (3 / size) ** 4
+        rough, ridge = _second_differences(size), (3 / size) ** 4
     rough = rough[:, kept]
     return rough.T @ rough + ridge * np.eye(rough.shape[1])
 
 
 @lru_cache(maxsize=8)
-def _bends(size: int) -> Floats:
+def _second_differences(size: int) -> Floats:
     """Changes of slope between coefficients. The end ones lie closer together than the rest."""
     steps = np.diff(np.convolve(Basis(size).knots[1:-1], np.ones(3), "valid"))
     return np.diff(np.diff(np.eye(size), axis=0) * (steps.max() / steps)[:, None], axis=0)
 
 
-def _choose(moments: _Moments, whole: _Fit) -> _Fit:
+def _choose(moments: _Moments, whole: _SmoothFit) -> _SmoothFit:
+    """Score the proposed supports, and keep the B-splines that enough of the posterior has."""
     tried = {whole.kept.tobytes(): whole}
 
-    def fit(kept: Bools) -> _Fit:
-        if (key := kept.tobytes()) not in tried:
+    def fit(kept: Bools) -> _SmoothFit:
+        key = kept.tobytes()
+        if key not in tried:
             both = (moments.fit(kept, jumps) for jumps in (False, True))
             tried[key] = max(both, key=lambda each: each.score)
         return tried[key]
@@ -190,7 +194,8 @@ def _choose(moments: _Moments, whole: _Fit) -> _Fit:
     # The smoothness penalty smears a sharp edge, so the leader is also tried narrower.
     kept = max(proposed, key=lambda each: each.score, default=whole).kept
     for _ in range(EROSIONS):
-        if (kept := kept & np.append(kept[1:], True) & np.append(True, kept[:-1])).any():
+        kept = kept & np.append(kept[1:], True) & np.append(True, kept[:-1])
+        if kept.any():
             fit(kept)
     fits = sorted(tried.values(), key=lambda each: -each.score)
     odds = np.exp([each.score - fits[0].score for each in fits])
@@ -198,7 +203,7 @@ def _choose(moments: _Moments, whole: _Fit) -> _Fit:
     return fit(kept) if kept.any() else fits[0]
 
 
-def _propose(whole: _Fit) -> Bools:
+def _propose(whole: _SmoothFit) -> Bools:
     """Supports from the lasso's path, and from cutting the smooth fit at a few heights.
 
     The smooth fit's criterion is a sum of as many squares as there are B-splines, and the lasso
@@ -209,7 +214,7 @@ def _propose(whole: _Fit) -> Bools:
     )
     size = np.maximum(size / size.max(), 1e-3)
     root, count = np.sqrt(whole.precision / whole.precision.max()), len(size)
-    y, columns = whole.pull / root, size[:, None] * (whole.prior @ whole.axes) * root
+    y, columns = whole.projections / root, size[:, None] * (whole.prior @ whole.axes) * root
     columns /= np.abs(columns).max()
     y /= np.abs(y).max()
     y /= np.sqrt(np.mean(y * y))

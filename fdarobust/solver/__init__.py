@@ -1,7 +1,7 @@
 """Group lasso for any of the losses, on arrays alone."""
 
 from fdarobust.solver.deviances import Deviance, LogisticLoss, PoissonLoss
-from fdarobust.solver.interpolation import bend, interpolate
+from fdarobust.solver.interpolation import interpolate, interpolation_gap
 from fdarobust.solver.losses import CheckLoss, HuberLoss, Loss
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 from fdarobust.solver.working_set import solve_exactly, solve_roughly
@@ -18,7 +18,7 @@ __all__ = [
     "Loss",
     "PoissonLoss",
     "Solution",
-    "bend",
+    "interpolation_gap",
     "interpolate",
     "solve_exactly",
     "solve_roughly",

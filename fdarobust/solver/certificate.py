@@ -15,9 +15,9 @@ MOST_BALANCINGS = 10
 
 def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     """Zero the groups that ``dual`` rules out; return the coefficients and their relative gap."""
-    dual = _balanced(batch, dual)
-    pull = batch.pull(batch.correlate(dual))
-    nearness = batch.groups.norm(pull)
+    dual = _orthogonal_to_free(batch, dual)
+    scores = batch.group_scores(batch.correlate(dual))
+    nearness = batch.groups.norm(scores)
     coef = coef.copy()
     penalised = coef[:, batch.n_free :]
     penalised *= batch.groups.spread(nearness >= ZERO_BELOW)
@@ -28,15 +28,16 @@ def certify(batch: Batch, coef: Floats, dual: Floats) -> tuple[Floats, Floats]:
     outside = (dual < low) | (dual > high)
     excess = np.divide(dual, dual.clip(low, high), out=np.ones_like(dual), where=outside)
     overshoot = np.maximum(excess.max(axis=1), nearness.max(axis=1, initial=1))
+    # Scaled into the feasible set, the dual gives a lower bound on the optimum.
     dual /= overshoot[:, None]
     bound = np.vecdot(batch.weights, dual * resid - batch.loss.conjugate(dual))
-    bound += np.vecdot(batch.lam, batch.groups.sum(pull * penalised)) / overshoot
+    bound += np.vecdot(batch.lam, batch.groups.sum(scores * penalised)) / overshoot
     floor = SMALLEST_LOSS * batch.weights.sum(axis=1)
     return coef, np.maximum(objective - np.maximum(bound, 0), 0) / np.maximum(objective, floor)
 
 
-def _balanced(batch: Batch, dual: Floats) -> Floats:
-    """A dual nearby that has no pull on the unpenalised columns.
+def _orthogonal_to_free(batch: Batch, dual: Floats) -> Floats:
+    """Return a dual nearby that is orthogonal to the unpenalised columns.
 
     Scaling cannot bring a dual back across a bound of zero, so one that crosses is held there.
     """

@@ -12,7 +12,7 @@ from fdarobust.solver.problem import Batch, Iterate, Solution
 def interpolate(
     batch: Batch, above: tuple[float, Solution], below: tuple[float, Solution], tol: Floats
 ) -> Solution:
-    """From the solutions at two multiples of the batch's ``lam``, one on either side of 1."""
+    """Interpolate between the solutions at two multiples of ``lam``, one on either side of 1."""
     (high, first), (low, second) = above, below
     share = (high - 1) / (high - low)
 
@@ -26,7 +26,7 @@ def interpolate(
         blend(a.group_dual, b.group_dual),
         blend(a.mu, b.mu),
     )
-    excess = 4 * share * (1 - share) * bend(batch, above, below)
+    excess = 4 * share * (1 - share) * interpolation_gap(batch, above, below)
     gap = np.maximum(blend(first.gap, second.gap), excess)
     return Solution(
         point,
@@ -39,8 +39,10 @@ def interpolate(
     )
 
 
-def bend(batch: Batch, above: tuple[float, Solution], below: tuple[float, Solution]) -> Floats:
-    """The relative gap that interpolating adds midway between two solutions.
+def interpolation_gap(
+    batch: Batch, above: tuple[float, Solution], below: tuple[float, Solution]
+) -> Floats:
+    """Bound the relative gap that interpolating adds midway between two solutions.
 
     The objective is convex in the coefficients, which bounds the blend's from above, and the
     optimum is concave in ``lam``, which bounds it from below. This is the difference.

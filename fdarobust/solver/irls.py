@@ -16,7 +16,7 @@ from fdarobust.solver.problem import Batch, Iterate
 
 MU_SHRINK = 0.1
 # A step this short has run into kinks that are too sharp for how far there is to go.
-JAMMED = 0.02
+STALLED_STEP = 0.02
 SMALLEST_MU = 1e-15
 SETTLED_WITHIN = 15
 # A proof within this factor of its tolerance gets this many passes to improve.
@@ -60,16 +60,18 @@ def iterate(
         gap: Floats = np.maximum(smoothing, np.where(length == 1, decrement / 3, decrement))
         # A group that is only starting to leave zero adds next to nothing to the decrement.
         gap = np.maximum(gap, overshoot**2 / 30)
-        coef, candidate = point.coef, (gap <= (NEARLY if prove else 1) * tol) | (count == max_iter)
+        coef, worth_checking = point.coef, NEARLY * tol if prove else tol
+        candidate = (gap <= worth_checking) | (count == max_iter)
         if prove and candidate.any():
             coef, proven = certify(batch, coef, point.dual)
             gap = np.maximum(gap, proven)
             resid = batch.y - batch.predict(point.coef)  # the running sum has drifted
 
-        mu, eased = _next_mu(point.mu, tol, smoothing, decrement, length, widest, prove)
-        if (better := candidate & (gap < gaps[running])).any():
+        mu, warm_mu = _next_mu(point.mu, tol, smoothing, decrement, length, widest, prove)
+        better = candidate & (gap < gaps[running])
+        if better.any():
             final.put(
-                running[better], Iterate(coef, point.dual, point.group_dual, eased).take(better)
+                running[better], Iterate(coef, point.dual, point.group_dual, warm_mu).take(better)
             )
             final_resid[running[better]] = resid[better]
             gaps[running[better]], best_at[running[better]] = gap[better], count
@@ -96,7 +98,7 @@ def _next_mu(
     widest: float,
     prove: bool,
 ) -> tuple[Floats, Floats]:
-    """``mu`` for the next pass and, should this be the last, for the next problem's warm start.
+    """Return ``mu`` for the next pass, and the ``mu`` for a warm start of another problem.
 
     It aims at a smoothing gap a little under the tolerance, and shrinks only once the point has
     settled. If a proof fails at a point that has stopped moving, it shrinks further.
@@ -110,15 +112,18 @@ def _next_mu(
         np.minimum(np.maximum(aim, MU_SHRINK), 1),
         1,
     )
-    factor[~near & (length < JAMMED) & (mu[:, 0] < widest)] = 4
-    eased = np.minimum(mu * np.sqrt(aim).clip(1, 2)[:, None], np.maximum(mu, 1))
-    return np.maximum(mu * factor[:, None], SMALLEST_MU), eased
+    factor[~near & (length < STALLED_STEP) & (mu[:, 0] < widest)] = 4
+    warm_mu = np.minimum(mu * np.sqrt(aim).clip(1, 2)[:, None], np.maximum(mu, 1))
+    return np.maximum(mu * factor[:, None], SMALLEST_MU), warm_mu
 
 
 def _one_pass(
     batch: Batch, point: Iterate, resid: Floats, exact: bool
 ) -> tuple[Iterate, Floats, Floats, Floats, Floats]:
-    """The next point and residuals, the step length, the decrement and the duals' overshoot."""
+    """Take one Newton step.
+
+    Returns the next point and residuals, the step length, the decrement and the duals' overshoot.
+    """
     groups, free = batch.groups, batch.n_free
     dual = point.dual.clip(*batch.loss.box)
     slope, weight = batch.loss.linearize(resid, dual, point.mu)
@@ -162,7 +167,7 @@ def _backtrack(
     radius: Floats,
     decrement: Floats,
 ) -> Floats:
-    """The longest step that lowers each smoothed objective enough."""
+    """Return the longest step that meets Armijo's condition for each smoothed objective."""
     along = 2 * batch.groups.sum(point.coef[:, batch.n_free :] * group_step)
     square = batch.groups.sum(group_step * group_step)
     given = [batch.weights, batch.lam, point.mu, resid, move, radius, along, square, decrement]
@@ -170,11 +175,11 @@ def _backtrack(
     for lengths in STEP_LENGTHS:
         weights, lam, mu, resid, move, radius, along, square, decrement = given
         part = lengths[:, None, None]
+        # The change in each smoothed norm, in a form that does not cancel for a short step.
         growth = part * (along + part * square)
         growth /= radius + np.sqrt(np.abs(radius * radius + growth))
-        rise = np.vecdot(weights, batch.loss.change(resid, part * move, mu)) + np.vecdot(
-            lam, growth
-        )
+        loss_rise = np.vecdot(weights, batch.loss.change(resid, part * move, mu))
+        rise = loss_rise + np.vecdot(lam, growth)
         passed = rise <= -SUFFICIENT_DECREASE * part[:, 0] * decrement
         length[trying] = found = (passed * part[:, 0]).max(axis=0)
         if found.all():
@@ -185,7 +190,10 @@ def _backtrack(
 
 
 def _rounding(batch: Batch, point: Iterate) -> Floats:
-    """Radius over which a group's kink is smoothed; a tiny ``lam`` must not make it a ridge."""
+    """Return the radius over which a group's kink is smoothed.
+
+    It is limited, since a tiny ``lam`` would otherwise turn the penalty into a ridge.
+    """
     return point.mu / np.maximum(batch.lam, 10)
 
 
@@ -201,7 +209,7 @@ def _relative_gaps(
 
 
 def objective_size(batch: Batch, norms: Floats, resid: Floats) -> Floats:
-    """The objective, but positive, and such that wild residuals cannot swell it."""
+    """Return the scale for relative gaps: the objective, floored, with large residuals capped."""
     if batch.loss.resistant:
         cap = np.abs(batch.y - resid)
         cap += 3

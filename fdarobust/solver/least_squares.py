@@ -43,7 +43,7 @@ def newton_step(
     surplus: Floats,
     exact: bool,
 ) -> tuple[Floats, Floats, Floats]:
-    """The steps of the coefficients, the residuals and the dual, by the smaller of two systems.
+    """Return the steps of the coefficients, residuals and dual, by the smaller of two systems.
 
     ``surplus`` is the loss's slope less the dual. Near the optimum it explains nearly all of
     ``descent``, and the careful forms keep their digits only by taking that part as a response.
@@ -65,7 +65,7 @@ def newton_step(
         step, response = by_rows(batch, root, ridge, axis, rest, response, exact)
     else:
         for b in np.flatnonzero(careful).tolist():
-            step[b], response[b, root[b] > 0] = _by_rotations(
+            step[b], response[b, root[b] > 0] = _by_qr(
                 batch, designs[b].columns, root[b], ridge[b], axis[b], rest[b], response[b]
             )
     move = -batch.predict(step)
@@ -83,7 +83,7 @@ def _by_columns(
     descent: Floats,
     exact: bool,
 ) -> tuple[Floats, Bools]:
-    """The steps by Cholesky, and which of them are too inaccurate for a proof."""
+    """Solve by Cholesky. Return the steps, and which of them are too inaccurate for a proof."""
     step, size = np.empty_like(descent), descent.shape[1]
     inaccurate = np.zeros(len(batch), dtype=bool)
     heavy, lumped = _heavy_rows(root, ridge, size, exact)
@@ -92,7 +92,8 @@ def _by_columns(
         at = slice(start, start + stride)
         if single:
             given = designs[at], root[at], heavy[at], lumped[at], ridge[at], axis[at], descent[at]
-            if single := _in_single(batch, *given, step[at]):
+            single = _by_single_precision(batch, *given, step[at])
+            if single:
                 continue
         matrices = _penalty_matrices(batch, ridge[at], axis[at])
         if len(batch) > 1 and designs[0].columns.size <= TINY_CELLS:  # calls cost more than sums
@@ -110,7 +111,7 @@ def _by_columns(
 
 
 @np.errstate(all="ignore")  # whatever leaves the range fails the test of the pivots
-def _in_single(
+def _by_single_precision(
     batch: Batch,
     designs: list[Design],
     root: Floats,
@@ -147,7 +148,7 @@ def _penalty_matrices(batch: Batch, ridge: Floats, axis: Floats) -> Floats:
 
 
 def _heavy_rows(root: Floats, ridge: Floats, size: int, exact: bool) -> tuple[Bools, Floats]:
-    """The rows that count in full, and the weight of the rest spread over all rows.
+    """Return the rows that count in full, and the others' weight averaged over all rows.
 
     Rows near their kink hold nearly all the weight. Approximating one is always safe if it is
     light beside the penalty, and a rough fit may go further while plenty of rows remain.
@@ -187,7 +188,7 @@ def _add_data(matrix: Floats, design: Design, root: Floats, heavy: Bools, lumped
             dsyrk(1.0, weighted.T, 1.0, matrix.T, 1, 1, 1)
 
 
-def _by_rotations(
+def _by_qr(
     batch: Batch,
     design: Floats,
     root: Floats,
@@ -196,7 +197,7 @@ def _by_rotations(
     rest: Floats,
     response: Floats,
 ) -> tuple[Floats, Floats]:
-    """The same as `by_rows` for one problem, by QR, for columns too collinear to be squared."""
+    """Do what `by_rows` does for one problem by QR, for columns too collinear to be squared."""
     rows, free = np.flatnonzero(root), batch.n_free
     weighted = (design[:, rows] * root[rows]).T
     penalty = _penalty_matrices(batch, ridge[None], axis[None])[0]

@@ -31,7 +31,7 @@ class Loss(ABC):
 
     @property
     def resistant(self) -> bool:
-        """Whether one bound holds for the pull of every row, however wild."""
+        """Whether a row's score is bounded, however large its residual."""
         return bool(np.isfinite(self.box[1]))
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Loss(ABC):
 
 
 def _hypot(resid: Floats, mu: Floats) -> Floats:
-    """Several times as quick as NumPy's, which guards against overflow."""
+    """Compute ``np.hypot`` several times as fast, without its guard against overflow."""
     total = resid * resid + mu * mu
     return np.sqrt(total, out=total)
 

@@ -43,7 +43,7 @@ class Groups:
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints]:
-        """Each column with itself and with each later column of its group."""
+        """The positions of each column paired with itself and each later column of its group."""
         counts = (self.starts + self.sizes)[self.labels] - np.arange(len(self.labels))
         first = np.arange(len(counts)).repeat(counts)
         return first, first + np.arange(len(first)) - (np.cumsum(counts) - counts)[first]
@@ -61,6 +61,8 @@ class Groups:
 
 @dataclass(frozen=True)
 class Design:
+    """A design matrix, transposed: ``columns`` has the shape (p, n)."""
+
     columns: Floats
 
     def __len__(self) -> int:
@@ -126,7 +128,7 @@ class Batch:
         return Batch(self.y, self.designs, self.n_free, self.groups, *problems, self.loss)
 
     def at(self, factor: float | Floats) -> Batch:
-        """The same problems with every ``lam`` multiplied."""
+        """Return the same problems with every ``lam`` multiplied by ``factor``."""
         return replace(self, lam=self.lam * factor)
 
     def predict(self, coef: Floats) -> Floats:
@@ -142,17 +144,16 @@ class Batch:
             np.matmul(weighted[run], design.columns.T, out=products[run])
         return products
 
-    def pull(self, correlation: Floats) -> Floats:
-        """The penalised columns' part of what `correlate` gives, in units of their ``lam``."""
+    def group_scores(self, correlation: Floats) -> Floats:
+        """Return the penalised columns' part of what `correlate` gives, over their ``lam``."""
         return correlation[:, self.n_free :] / self.groups.spread(self.lam)
 
     def norms(self, coef: Floats) -> Floats:
         return self.groups.norm(coef[:, self.n_free :])
 
     def objective(self, coef: Floats, resid: Floats) -> Floats:
-        return np.vecdot(self.weights, self.loss.value(resid)) + np.vecdot(
-            self.lam, self.norms(coef)
-        )
+        loss = np.vecdot(self.weights, self.loss.value(resid))
+        return loss + np.vecdot(self.lam, self.norms(coef))
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class Iterate:
         return Iterate(self.coef[which], self.dual[which], self.group_dual[which], self.mu[which])
 
     def loosened(self) -> Iterate:
-        """With the kinks smoothed again, as a start for a problem that has changed."""
+        """Smooth the kinks again, to give a start for a problem that has changed."""
         return replace(self, mu=np.maximum(self.mu, self.mu**0.25 / 20))
 
     def put(self, which: Bools | Ints, source: Iterate) -> None:
@@ -187,7 +188,7 @@ class Solution:
     correlation : (B, p)
         Of the dual with every column. With ``resid``, it saves the next solve two products.
     nearness : (B, G)
-        A group's pull over its ``lam``: 1 for a group in the model, less for one at zero.
+        The norm of a group's score over its ``lam``: 1 in the model, and less at zero.
     gap : (B,)
         Relative duality gap: a proven bound from `solve_exactly`, otherwise an estimate.
     """

@@ -20,18 +20,18 @@ def by_rows(
     response: Floats,
     exact: bool,
 ) -> tuple[Floats, Floats]:
-    """The steps by Woodbury's identity, and what they leave of the weighted responses."""
+    """Solve by Woodbury's identity. Return the steps, and the weighted responses' residuals."""
     groups, n_free = batch.groups, batch.n_free
     shrink = groups.spread(1 / np.sqrt(ridge))
     # With this, inv(I - axis axis') = I + stretch stretch'.
     stretch = axis / groups.spread(np.sqrt(1 - groups.sum(axis * axis)))
     stretch *= shrink
 
-    def unpenalise(values: Floats) -> Floats:
+    def solve_penalty(values: Floats) -> Floats:
         return values * shrink * shrink + stretch * groups.spread(groups.sum(stretch * values))
 
     step, left = np.zeros_like(rest), np.zeros_like(response)
-    step[:, n_free:] = unpenalise(rest[:, n_free:])
+    step[:, n_free:] = solve_penalty(rest[:, n_free:])
     response = response - root * batch.predict(step)
     single = worth_single(batch, exact)
     for design, run in batch.runs:
@@ -49,7 +49,7 @@ def by_rows(
             step[b, :n_free] = solve(schur, rest[b, :n_free] + weighted @ solved[:, -1])[1]
             left[b, rows] = solved[:, -1] - solved[:, :-1] @ step[b, :n_free]
         step[run, n_free:] = (left[run] * root[run]) @ penalised.T
-    step[:, n_free:] = unpenalise(step[:, n_free:] + rest[:, n_free:])
+    step[:, n_free:] = solve_penalty(step[:, n_free:] + rest[:, n_free:])
     return step, left
 
 

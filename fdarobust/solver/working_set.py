@@ -1,7 +1,7 @@
 """Solve on the columns that matter, and let the dual check the rest.
 
-Two kinds of column wait outside: groups whose pull is well under their ``lam``, and the trailing
-columns of a group that together have next to no pull. Designs rotated to principal axes have many
+Two kinds of column wait outside: groups whose score is well under their ``lam``, and the trailing
+columns of a group that together have next to no score. Designs rotated to principal axes have many
 of the second kind.
 """
 
@@ -62,6 +62,7 @@ def solve_exactly(batch: Batch, tol: float, max_iter: int) -> Solution:
 def _solve(
     batch: Batch, start: Solution | None, tol: Floats, max_iter: int, prove: bool
 ) -> Solution:
+    """Solve on a working set, and enlarge it until the dual asks for no other column."""
     if start is None:
         point, resid = cold_start(batch), np.tile(batch.y, (len(batch), 1))
         dual = batch.loss.linearize(batch.y, point.dual, point.mu / 10)[0]
@@ -69,44 +70,52 @@ def _solve(
     else:
         point, resid, correlation = start.point, start.resid, start.correlation
         dual = point.dual
-    pull, tail, groups = batch.pull(correlation), tol[:, None] / 2, batch.groups
+    scores, tail, groups = batch.group_scores(correlation), tol[:, None] / 2, batch.groups
     # Only a warm dual says which trailing columns can wait; otherwise assume the worst of them.
-    reach = _largest_pull(batch, dual) if prove or start is None else pull
+    bounds = _largest_scores(batch, dual) if prove or start is None else scores
     wide = len(batch.designs[0]) > len(batch.y)
-    joins_above = PROOF_JOINS_ABOVE / (1 + wide) if prove else JOINS_ABOVE
-    sizes = _needed_sizes(groups, pull, reach, joins_above, tail)
+    joins_above = JOINS_ABOVE
+    if prove:
+        joins_above = PROOF_JOINS_ABOVE / 2 if wide else PROOF_JOINS_ABOVE
+    sizes = _needed_sizes(groups, scores, bounds, joins_above, tail)
     if sizes.sum() > WORTH_A_COPY * groups.sizes.sum():
         sizes = groups.sizes
     gap, n_iter = np.full(len(batch), np.inf), np.zeros(len(batch), dtype=int)
-    while (budget := max_iter - n_iter.max()) > 0:
+    while n_iter.max() < max_iter:
+        budget = max_iter - n_iter.max()
         point, resid, gap, passes = _solve_within(batch, point, resid, sizes, tol, budget, prove)
         n_iter += passes
-        pull = batch.pull(correlation := batch.correlate(point.dual))
+        correlation = batch.correlate(point.dual)
+        scores = batch.group_scores(correlation)
         if sizes is groups.sizes:
             break
-        if (_needed_sizes(groups, pull, pull, 1.0, tail * (2 if prove else 40)) <= sizes).all():
+        if (_needed_sizes(groups, scores, scores, 1.0, tail * (2 if prove else 40)) <= sizes).all():
             break
-        reach = _largest_pull(batch, point.dual) if prove else pull
-        sizes = np.maximum(sizes, _needed_sizes(groups, pull, reach, joins_above, tail))
+        bounds = _largest_scores(batch, point.dual) if prove else scores
+        sizes = np.maximum(sizes, _needed_sizes(groups, scores, bounds, joins_above, tail))
         gap[:] = np.inf
         if prove:  # a newcomer cannot move against kinks that are already sharp
             point = point.loosened()
-    return Solution(point, resid, correlation, groups.norm(pull), gap, gap <= tol, n_iter)
+    return Solution(point, resid, correlation, groups.norm(scores), gap, gap <= tol, n_iter)
 
 
-def _largest_pull(batch: Batch, dual: Floats) -> Floats:
-    """The most that any dual of this size could pull on each column."""
+def _largest_scores(batch: Batch, dual: Floats) -> Floats:
+    """Bound each column's score over all duals of this size, by Cauchy and Schwarz."""
     squares = np.array([design.squares for design in batch.designs])[batch.design_of]
     size = np.linalg.norm(batch.weights * dual, axis=1, keepdims=True)
     return size * np.sqrt(squares[:, batch.n_free :]) / batch.groups.spread(batch.lam)
 
 
 def _needed_sizes(
-    groups: Groups, pull: Floats, reach: Floats, joins_above: float, tail: Floats
+    groups: Groups, scores: Floats, bounds: Floats, joins_above: float, tail: Floats
 ) -> Ints:
-    """How many leading columns of each group any of the problems needs."""
-    joins = groups.sum(np.minimum(pull * pull, 1)) >= joins_above**2
-    after = np.cumsum(np.minimum(reach * reach, 1)[:, ::-1], axis=1)[:, ::-1]
+    """Return how many leading columns of each group any of the problems needs.
+
+    A group joins if its ``scores`` reach ``joins_above``. Its trailing columns wait while their
+    squared ``bounds`` add up to no more than ``tail``.
+    """
+    joins = groups.sum(np.minimum(scores * scores, 1)) >= joins_above**2
+    after = np.cumsum(np.minimum(bounds * bounds, 1)[:, ::-1], axis=1)[:, ::-1]
     beyond_group = np.zeros(joins.shape)
     beyond_group[:, :-1] = after[:, groups.starts[1:]]
     needed = groups.spread(joins) & (after - groups.spread(beyond_group) > tail)
@@ -122,6 +131,7 @@ def _solve_within(
     max_iter: int,
     prove: bool,
 ) -> tuple[Iterate, Floats, Floats, Ints]:
+    """Run the passes on the leading ``sizes`` columns of each group, with the rest at zero."""
     groups = batch.groups
     if (sizes == groups.sizes).all():
         resid = batch.y - batch.predict(point.coef) if prove else resid

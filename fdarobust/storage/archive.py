@@ -16,7 +16,10 @@ ARRAY = "$array"
 
 
 def write(header: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    """Atomically. Each array, and each number that JSON lacks, becomes a member of the zip."""
+    """Write the file atomically.
+
+    Each array, and each number that JSON lacks, becomes a member of the zip.
+    """
     arrays: dict[str, Any] = {}
     names: dict[int, str] = {}
 
@@ -26,7 +29,8 @@ def write(header: dict[str, Any], path: str | os.PathLike[str]) -> None:
         if isinstance(value, list):
             return [pack(item) for item in value]
         if isinstance(value, np.ndarray) or (isinstance(value, float) and not math.isfinite(value)):
-            arrays[name := names.setdefault(id(value), f"a{len(names)}")] = value
+            name = names.setdefault(id(value), f"a{len(names)}")
+            arrays[name] = value
             return {ARRAY: name}
         return value
 

@@ -45,7 +45,10 @@ def probe(layout: Layout, name: str) -> list[Any]:
 
 
 def require_same(layout: Layout, saved: Mapping[str, list[Any] | None]) -> None:
-    """``saved`` has each function's results from `probe`; None if the file is too old for them."""
+    """Refuse a function whose results differ from those ``saved`` by `probe`.
+
+    A function without saved results is not checked.
+    """
     recorded = {name: results for name, results in saved.items() if results is not None}
     if differing := [
         name for name, old in recorded.items() if not _alike(old, probe(layout, name))
@@ -87,7 +90,7 @@ def _scalar_batches(expression: Expression, readings: Mapping[str, Reading]) -> 
 
 
 def _columns(reading: Reading) -> list[pd.Series]:
-    """Some of these may lie outside a function's domain, so each makes a batch of its own."""
+    """Return made-up columns for a variable. Each is its own batch, as some may fail."""
     if reading.kind == "boolean":
         return [pd.Series([False, True])]
     wide = np.geomspace(1e-4, 1e6, ROWS).round(9)
@@ -110,7 +113,7 @@ def _values(code: str, scope: Mapping[str, Any], batch: Batch) -> Any:
 
 
 def _curves(source: Source, scope: Mapping[str, Any], low: float) -> Any:
-    """The whole expression, on rows of many sizes whose values start at ``low`` times that."""
+    """Evaluate a curve's expression on rows of many sizes, from ``low`` times the size up."""
     sizes, given = np.geomspace(1e-2, 1e5, CURVES).round(2)[:, None], {}
     operands = source.transform.operands if source.transform else {}
     for place, name in enumerate(source.expression.variables.values()):

@@ -138,7 +138,7 @@ DERIVED: dict[tuple[str, str], Callable[[Any], Any]] = {("model", "functions"): 
 
 
 def describe(value: Any, kind: str = "model") -> Any:
-    """From working objects to a document."""
+    """Convert working objects to a document of the schema's type ``kind``."""
     form, inner, _ = split(kind)
     if form == "optional":
         return None if value is None else describe(value, inner)
@@ -171,7 +171,7 @@ def _describe_record(value: Any, record: str) -> dict[str, Any]:
 
 
 def restore(document: dict[str, Any]) -> tuple[Fit, list[Expression]]:
-    """From a checked document to a fit, and all the code in it, which has yet to be vetted."""
+    """Build the fit of a checked document. Also return its expressions, as yet unvetted."""
     expressions: list[Expression] = []
     fit = _build(document, "model", expressions)
     count = len(fit.layout.inputs)
@@ -216,7 +216,7 @@ def _build_record(value: dict[str, Any], record: str, expressions: list[Expressi
 
 
 def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
-    """What shapes alone cannot say."""
+    """Check what the schema's types and shapes cannot say."""
     layout = fit.layout
     for coding in layout.codings:
         if sum(run.width for run in coding.runs) != len(coding.names):

@@ -43,7 +43,7 @@ class SchemaError(ValueError):
 
 
 def split(kind: str) -> tuple[str, str, str]:
-    """A type's outermost form, the type inside that, and its sizes.
+    """Return a type's outermost form, the type inside that, and its sizes.
 
     The form is "optional", "array", "list", "map", "record" or "plain".
     """
@@ -133,6 +133,7 @@ class _Checker:
                 self.check(item, inner, f"{path}[{key!r}]", at | {sizes or "_": key})
 
     def bind(self, symbol: str, size: Any, path: str, at: dict[str, Any]) -> None:
+        """Record the size that ``symbol`` stands for, or require it to be as recorded."""
         if symbol in ("", "_"):
             return
         if symbol.isdigit():

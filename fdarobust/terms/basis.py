@@ -36,7 +36,7 @@ class Basis:
         return BSpline(self.knots, np.eye(self.size), self.degree)(points, nu=deriv)
 
     def design(self, points: Floats, weights: Floats | None = None) -> sparse.csr_array:
-        """The same as a sparse matrix, each row times its weight."""
+        """Return `bsplines` as a sparse matrix, with each row times its weight."""
         matrix = BSpline.design_matrix(points, self.knots, self.degree)
         if weights is not None:
             matrix.data *= weights.repeat(np.diff(matrix.indptr))
@@ -59,7 +59,10 @@ class Basis:
 
 @lru_cache(maxsize=64)
 def _diagonalise(basis: Basis) -> tuple[Floats, Floats]:
-    """Model files of version 1 rely on this arithmetic to the last bit."""
+    """Return the modes and their roughness.
+
+    Old model files are opened by repeating this arithmetic, so it must not change by a bit.
+    """
     nodes, weights = np.polynomial.legendre.leggauss(basis.degree + 1)
     half = basis.breaks[1] / 2
     points = (basis.breaks[:-1, None] + half * (nodes + 1)).ravel()

@@ -68,6 +68,7 @@ class Aspects:
         return cls(position, origin, aspects.level, floor, float(_norms(columns).max()) or 1.0)
 
     def _levelled(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Return the uncentred columns less the curve's level, and their norms."""
         whole = columns[:, : len(self.origin)] + self.origin
         whole -= whole[:, :1] * self.level
         return whole, np.hypot(_norms(whole), self.floor)[:, None]
@@ -77,8 +78,8 @@ class Aspects:
         levelled, size = self._levelled(columns)
         return np.hstack([columns[:, : len(self.origin)], levelled / size])
 
-    def pull_back(self, columns: Floats, slopes: Floats) -> Floats:
-        """From each row's gradient in the aspects to that in the leading columns."""
+    def chain_rule(self, columns: Floats, slopes: Floats) -> Floats:
+        """Convert each row's gradient in the aspects to its gradient in the leading columns."""
         (levelled, size), (direct, of_shape) = self._levelled(columns), np.hsplit(slopes, 2)
         shape = levelled / size
         of_shape = (of_shape - shape * np.vecdot(shape, of_shape)[:, None]) / size
@@ -88,7 +89,7 @@ class Aspects:
 
 @dataclass(frozen=True)
 class KernelTerm(Term):
-    """Its columns are ``matern(distances to the landmarks) @ root - mean``.
+    """A Matern kernel, with the columns ``matern(distances to the landmarks) @ root - mean``.
 
     Attributes
     ----------
@@ -127,7 +128,7 @@ class KernelTerm(Term):
         return Block.exchangeable(columns)
 
     def features(self, linear: Sequence[Floats], rows: slice = slice(None)) -> Floats:
-        """``linear`` has the columns of every linear term."""
+        """Map rows to the space of the landmarks. ``linear`` has the columns of every curve."""
         return (_aspects(self.parts, linear, rows) - self.centre) @ self.axes
 
     def columns(self, linear: Sequence[Floats]) -> Floats:
@@ -169,13 +170,16 @@ class KernelTerm(Term):
         """Apply the chain rule, from gradients in all aspects to those in each curve's columns."""
         edges = np.cumsum([2 * len(part.origin) for part in self.parts])[:-1]
         return {
-            part.position: part.pull_back(columns[part.position], own)
+            part.position: part.chain_rule(columns[part.position], own)
             for part, own in zip(self.parts, np.hsplit(in_aspects, edges), strict=True)
         }
 
 
 def make_kernel(parts: list[Aspects], metric: Floats, linear: Sequence[Floats]) -> KernelTerm:
-    """For training rows whose squared distance is the ``metric``-weighted one of their aspects."""
+    """Place the landmarks among the training rows.
+
+    The squared distance between two rows is that of their aspects, weighted by ``metric``.
+    """
     aspects = _aspects(parts, linear, slice(None))
     centre = aspects.mean(axis=0)
     scaled = (aspects - centre) * np.sqrt(metric)

@@ -62,7 +62,7 @@ class LinearTerm(Term):
 
     @property
     def origin(self) -> Floats:
-        """What centring takes from the columns."""
+        """The columns of the central curve, which centring subtracts."""
         return self.modes.from_integrals(self.centre) / self.scale
 
     @property
@@ -84,7 +84,7 @@ class LinearTerm(Term):
         return self._bsplines @ self.spline_coefficients(coef)
 
     def determined(self, values: Floats) -> Floats:
-        """Functions on the grid, less any part that scatter correction leaves without effect."""
+        """Remove from functions on the grid any part that scatter correction leaves no effect."""
         curve = self.curve
         if curve.options.scatter is None or curve.options.deriv or curve.options.regions:
             return values
@@ -107,7 +107,7 @@ def plain_curves(curves: Sequence[LinearTerm]) -> list[int]:
 def learn_term(
     curve: CurveInput, values: Floats, multiplier: Floats | None, weights: Floats, fine: bool
 ) -> tuple[LinearTerm, Floats]:
-    """The term, centred and scaled robustly, and its columns.
+    """Learn a robust centre and scale, and return the term with its training columns.
 
     A ``fine`` term is for a fit whose prior does the smoothing. The other kind has the modes in
     which the group lasso's penalty is diagonal.
@@ -115,7 +115,8 @@ def learn_term(
     options = curve.options
     size = options.n_basis or _default_size(curve, weights.sum(), fine)
     basis = Basis(int(size), int(options.degree), bool(options.periodic))
-    cosines = fine and _is_plain(options) and size >= (options.n_basis and FEWEST_COSINES or 0)
+    large_enough = options.n_basis is None or size >= FEWEST_COSINES
+    cosines = fine and _is_plain(options) and large_enough
     # Regions are found among all the B-splines, which the cosines do not span.
     modes = cosine_modes(basis) if cosines and not options.regions else orthonormal_modes(basis)
 
@@ -129,13 +130,15 @@ def learn_term(
     unit = reach.max() or 1.0  # so that squares cannot underflow
     integrals /= unit
     columns = modes.from_integrals(integrals)
-    spread = robust_sd(sizes := np.sqrt(np.vecdot(columns, columns)), weights) or 1.0
+    sizes = np.sqrt(np.vecdot(columns, columns))
+    spread = robust_sd(sizes, weights) or 1.0
     # The median can be one training curve, which a saved model must not hold.
     inner = weights * (sizes <= spread)
     shift = inner @ integrals / (inner.sum() or 1.0)
     centre = centre + unit * shift
     columns -= modes.from_integrals(shift)
-    if multiplier is not None and (used := multiplier != 0).any():
+    if multiplier is not None and multiplier.any():
+        used = multiplier != 0
         spread *= float(median(np.abs(multiplier[used]), weights[used]))
     columns *= 1 / spread if multiplier is None else multiplier[:, None] / spread
     return LinearTerm(curve, basis, modes, centre, unit * spread), columns
@@ -153,7 +156,7 @@ def _integrals(curve: CurveInput, basis: Basis, values: Floats) -> Floats:
 
 @lru_cache(maxsize=4)
 def _bsplines(basis: Basis, points: bytes) -> sparse.csr_array:
-    """Remembered, since curves tend to share a grid."""
+    """Evaluate the B-splines. The result is cached, since curves tend to share a grid."""
     return basis.design(np.frombuffer(points))
 
 
@@ -162,7 +165,7 @@ def _is_plain(options: TermOptions) -> bool:
 
 
 def _default_size(curve: CurveInput, n_rows: float, fine: bool) -> int:
-    """Generous where a penalty does the smoothing; without one, the size is the smoothing."""
+    """Return the number of B-splines: generous if a penalty smooths, and small if none does."""
     size: float = min(LASSO_BASIS, 2 * n_rows)
     if curve.options.regions:
         return max(min(REGION_BASIS, len(curve.grid)), curve.options.smallest_basis)

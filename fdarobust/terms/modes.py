@@ -23,7 +23,7 @@ class Modes:
     matrix: Floats | None
 
     def from_integrals(self, integrals: Floats) -> Floats:
-        """From rows of integrals against the B-splines to integrals against the modes."""
+        """Convert rows of integrals against the B-splines to integrals against the modes."""
         if self.matrix is not None:
             return integrals @ self.matrix
         folded = integrals[..., 1:-1].copy()
@@ -36,6 +36,7 @@ class Modes:
         return columns
 
     def to_splines(self, coef: Floats) -> Floats:
+        """Convert coefficients of the modes to coefficients of the B-splines."""
         if self.matrix is not None:
             return self.matrix @ coef
         even = np.array(coef.T, dtype=float)
@@ -52,10 +53,10 @@ def _cosine_sums(values: Floats) -> Floats:
 
 
 def orthonormal_modes(basis: Basis) -> Modes:
-    """Those in which the group lasso's penalty is ``sum((1 + phi * roughness) * coef**2)``."""
+    """Return the modes in which the lasso's penalty is ``sum((1 + phi * roughness) * coef**2)``."""
     return Modes(basis.roughness, basis.modes)
 
 
 def cosine_modes(basis: Basis) -> Modes:
-    """These cost nothing at any size, and none is larger at the ends than inside."""
+    """Return cosine modes, which need no matrix, and are no larger at the ends than inside."""
     return Modes((np.pi * np.arange(basis.size - 2)) ** 4, None)
