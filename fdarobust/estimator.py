@@ -173,7 +173,8 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
         As for `FunctionalLinearModel.fit`.
     curves : mapping, optional
         For several curves side by side in a matrix: each one's name and number of columns, in
-        order. Columns after the last curve are scalar covariates.
+        order. Columns after the last curve are scalar covariates. For the coordinates of a
+        scikit-fda object it only gives the names.
     family, weight_type
         As for `FunctionalLinearModel`.
     n_basis, deriv, grid, within, scatter, smooth, rescale, extend

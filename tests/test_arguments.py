@@ -115,6 +115,12 @@ REFUSED = {
         lambda fit: model("I(0.6 + 0.2 * (z > 0)) ~ days", DATA, family="binomial"),
         lambda fit: model("I(0.5 * (z > 0)) ~ days", DATA, family="binomial", weights="w"),
     ],
+    "has 1\\. Give every variable one row": [
+        lambda fit: model("y ~ z", DATA, subjects=True),
+        lambda fit: model("y ~ z", DATA, weights=True),
+        lambda fit: fit.validate(DATA, endog=3),
+    ],
+    "options in the formula": [lambda fit: model("y ~ f(x)", {"y": Y, "x": fr.f(X, deriv=1)})],
     "Put them in data": [lambda fit: model("y ~ z", DATA).fit().predict(DATA, exog=DATA[["z"]])],
     "Pass offset=": [lambda fit: model("count ~ z + offset(np.log(days))", DATA, family="poisson")],
 }

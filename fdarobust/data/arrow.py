@@ -7,6 +7,7 @@ their own conversions need pyarrow, which their users may not have.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,25 +17,51 @@ import pandas as pd
 EXACT_INTEGERS = 2**53
 # What pyarrow calls the column in which it stores a level of a pandas index that has no name.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
+_CONVERSION = {"integer_object_nulls": True, "date_as_object": False, "maps_as_pydicts": "strict"}
 
 
 def from_pyarrow(value: Any) -> Any:
     """Convert a table, record batch or array. Any other object is returned as it is."""
-    if not hasattr(value, "to_pandas"):
+    import pyarrow as pa
+
+    if isinstance(value, (pa.Array, pa.ChunkedArray)):
+        return _floats_if_exact(_with_nulls_as_codes(value).to_pandas(**_CONVERSION))
+    if not isinstance(value, (pa.Table, pa.RecordBatch)):
         return value
-    converted = value.to_pandas(integer_object_nulls=True, date_as_object=False)
-    if isinstance(converted, pd.Series):
-        return _floats_if_exact(converted)
-    for place in np.flatnonzero(converted.dtypes == np.dtype(object)):
-        converted.isetitem(place, _floats_if_exact(converted.iloc[:, place]))
-    return _with_stored_index(converted)
+    table = pa.table(value)
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(place, field.name, _with_nulls_as_codes(table[place]))
+    # A table made from pandas has notes on its types, which go stale when a column is changed.
+    # They are needed only for its index, and for several levels of column labels.
+    notes = value.schema.pandas_metadata or {}
+    has_levels = len(notes.get("column_indexes", ())) > 1
+    frame = table.to_pandas(ignore_metadata=not has_levels, **_CONVERSION)
+    for place in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        frame.isetitem(place, _floats_if_exact(frame.iloc[:, place]))
+    return frame if has_levels else _with_stored_index(frame, notes.get("index_columns", ()))
+
+
+def _with_nulls_as_codes(column: Any) -> Any:
+    """A dictionary may list null among its values, which pandas' categories may not."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not pa.types.is_dictionary(column.type):
+        return column
+    whole = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
+    if not any(chunk.dictionary.null_count for chunk in whole.chunks):
+        return column
+    levels = pa.concat_arrays([chunk.dictionary for chunk in whole.chunks]).drop_null().unique()
+    codes = pc.index_in(whole.cast(levels.type), levels).combine_chunks()
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.type.ordered)
 
 
 def from_arrow_backed(column: pd.Series) -> pd.Series:
     """Give a pandas column with an ``ArrowDtype`` the ordinary pandas type of its content."""
-    import pyarrow
+    import pyarrow as pa
 
-    converted = from_pyarrow(pyarrow.array(column.array))
+    converted = from_pyarrow(pa.array(column.array))
     return converted.set_axis(column.index).rename(column.name)
 
 
@@ -84,9 +111,19 @@ def _floats_if_exact(column: pd.Series) -> pd.Series:
     return column
 
 
-def _with_stored_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """Restore an index that has become a column, as when polars reads pandas' Parquet file."""
-    stored = [label for label in frame.columns if _STORED_INDEX.fullmatch(str(label))]
-    if not stored:
-        return frame
-    return frame.set_index(stored).rename_axis([None] * len(stored))
+def _with_stored_index(frame: pd.DataFrame, noted: Sequence[Any] = ()) -> pd.DataFrame:
+    """Restore a pandas index that was stored as columns, or as a range in the table's notes.
+
+    Its nameless levels are known without notes, as when polars reads pandas' Parquet file.
+    """
+    nameless = [label for label in frame.columns if _STORED_INDEX.fullmatch(str(label))]
+    levels = [label for label in noted if isinstance(label, str) and label in frame] or nameless
+    if levels:
+        names = [None if label in nameless else label for label in levels]
+        return frame.set_index(levels).rename_axis(names)
+    for note in noted:
+        if isinstance(note, dict):
+            index = pd.RangeIndex(note["start"], note["stop"], note["step"], name=note["name"])
+            if len(index) == len(frame) and index.name not in frame:
+                return frame.set_axis(index)
+    return frame

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_hashable
 
 from fdarobust._typing import Floats
 from fdarobust.data.arrow import EXACT_INTEGERS
@@ -99,6 +99,8 @@ def as_covariate(column: pd.Series, name: str, is_factor: bool, is_bare: bool) -
         if (numbers.abs() < 2**63).all():
             return column.astype(np.int64)
         # Longer whole numbers stay apart as text.
+    if kind == "mixed" and not all(map(is_hashable, column)):  # arrays, lists or structs
+        raise _not_numbers(column, name)
     if not is_factor:
         if kind not in ("string", "mixed", "mixed-integer") or column.map(np.ndim).any():
             raise _not_numbers(column, name)

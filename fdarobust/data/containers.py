@@ -5,7 +5,7 @@ Tables and labelled arrays of other libraries become pandas objects here, labels
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,19 +52,22 @@ def dimension_of(column: Any) -> str | None:
     return str(column.dims[0]) if is_variable and column.ndim == 1 else None
 
 
-def with_rows_along(data: Any, dimension: str | None) -> Any:
-    """Make this dimension the rows of each xarray variable in ``data`` that has it."""
-    if dimension is None:
+def with_rows_along(data: Any, dimension: str | None, grid_names: Collection[str] = ()) -> Any:
+    """Make this dimension the rows of each xarray variable in ``data``.
+
+    Where it is absent, the rows are the one dimension that is not among the fitted grids' names.
+    """
+    if dimension is None and not grid_names:
         return data
     if not _is_from("xarray", data):
         if isinstance(data, Mapping):
-            return {name: with_rows_along(each, dimension) for name, each in data.items()}
+            return {k: with_rows_along(each, dimension, grid_names) for k, each in data.items()}
         return data
-    if dimension not in data.dims:
+    candidates = [dimension] if dimension in data.dims else set(data.dims) - set(grid_names)
+    if len(candidates) != 1:
         return data
-    if isinstance(data, Mapping):
-        return _from_dataset(data, dimension)
-    return data.transpose(dimension, ...)
+    (rows,) = candidates
+    return _from_dataset(data, rows) if isinstance(data, Mapping) else data.transpose(rows, ...)
 
 
 def unlabelled(count: int) -> pd.Index:

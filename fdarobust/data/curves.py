@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -23,6 +23,7 @@ from fdarobust.data.containers import (
 from fdarobust.data.labels import Axis, separator_hint, show_axis
 from fdarobust.data.pairing import find_labels
 from fdarobust.exceptions import DataError
+from fdarobust.terms.options import CurveWithOptions
 
 SMALL_TABLE = 500_000
 
@@ -148,6 +149,10 @@ def read_curves(data: Any, name: str, grid: Floats | None, ragged: bool = False)
     If ``ragged``, plain sequences may differ in length, and all start at the first column.
     """
     data = as_pandas(data)
+    if isinstance(data, CurveWithOptions):
+        raise DataError(f"{name!r} is wrapped in fr.f(). Write its options in the formula instead.")
+    if isinstance(data, Mapping):
+        raise DataError(f"{name!r} is a mapping, but must be one curve variable. Wrap each in f().")
     if isinstance(data, pd.DataFrame):
         curves: Curves = _from_frame(data, name)
     elif isinstance(data, pd.Series):

@@ -75,7 +75,7 @@ def formula_from_arrays(
 
 def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     """``data`` as variables by name, also where it is the model's one curve variable itself."""
-    data, exog = (as_pandas(with_rows_along(x, layout.row_dimension)) for x in (data, exog))
+    data, exog = as_pandas(_rows_first(layout, data)), as_pandas(_rows_first(layout, exog))
     needed = [
         name for source in layout.sources.values() for name in source.expression.variables.values()
     ]
@@ -111,11 +111,17 @@ def new_variables(layout: Layout, data: Any, exog: Any) -> Any:
     return variables
 
 
+def _rows_first(layout: Layout, data: Any) -> Any:
+    """Turn xarray's variables so that their rows run as those of the fit did."""
+    grid_names = {source.axis_name for source in layout.sources.values() if source.axis_name}
+    return with_rows_along(data, layout.row_dimension, grid_names)
+
+
 def _without_options(layout: Layout, name: str, given: Any) -> Any:
     """Unwrap new curves from `f`. Its ``grid`` places them; other options must be as fitted."""
     if not isinstance(given, CurveWithOptions):
         return given
-    data, source = with_rows_along(given.data, layout.row_dimension), layout.sources.get(name)
+    data, source = _rows_first(layout, given.data), layout.sources.get(name)
     if source is None:
         return data
     options = in_grid_units(given.options, source)

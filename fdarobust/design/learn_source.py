@@ -37,7 +37,14 @@ def outline_source(
         axes = {trace.axis for trace in curves.traces if len(trace.times)} or {"number"}
         if len(axes) > 1:
             raise DataError(f"The times of {name!r} are of the kinds {sorted(axes)}. Use one.")
-        grid = Grid(np.empty(0) if given is None else read_grid(given, name)[0], axes.pop())
+        axis = axes.pop()
+        positions, given_axis = (np.empty(0), axis) if given is None else read_grid(given, name)
+        if given_axis not in (axis, "number"):
+            raise OptionError(
+                f"grid= is of kind {given_axis!r}, but the times of {name!r} are of kind {axis!r}. "
+                "Give it as the times are given."
+            )
+        grid = Grid(positions, axis)
         ascending_order(grid.positions, grid.axis, name)
     else:
         grid = learn_grid(curves, given, name)

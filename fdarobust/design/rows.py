@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool, is_scalar
 
 from fdarobust._typing import Bools
 from fdarobust.data.columns import as_series
@@ -19,6 +20,9 @@ from fdarobust.data.table import Table, is_from_long_table
 from fdarobust.design.batch_check import curves_depend_on_batch
 from fdarobust.exceptions import DataError
 from fdarobust.formula.transforms import CurveRequest
+
+# One number may stand for all rows, as in exposure=1.
+MAY_BE_CONSTANT = ("weights=", "offset=", "exposure=")
 
 
 @dataclass(frozen=True)
@@ -72,13 +76,14 @@ def gather(
 ) -> Rows:
     """Look up the variables, in ``extra`` first.
 
-    The ``optional`` one may be missing. Transforms see only complete rows that are ``counted``.
+    The ``optional`` one may be missing, or be one value for all rows. Transforms see only complete
+    rows that are ``counted``.
     """
     columns, variables, learnt, constants = {}, {}, {}, {}
     shapes: dict[str, Shape] = {}
     for name in dict.fromkeys(scalars):
         given = as_pandas(extra[name] if name in extra else table.require(name))
-        if _is_role(name) and pd.api.types.is_scalar(given):  # such as exposure=1
+        if name in (*MAY_BE_CONSTANT, optional) and is_scalar(given) and not is_bool(given):
             constants[name] = given
             continue
         columns[name] = as_series(given, name)

@@ -55,7 +55,7 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
         aic=2 * counted - 2 * llf,
         bic=float(np.log(count)) * counted - 2 * llf,
         df_model=size - 1,
-        df_resid=count - size,
+        df_resid=count - size if count >= size else np.nan,  # as fractional frequencies allow
         serial_correlation=_serial_correlation(fit),
     )
 

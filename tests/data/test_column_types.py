@@ -213,3 +213,34 @@ def test_new_stamps_are_read_in_the_fitted_zone():
         np.testing.assert_allclose(results.predict(new), results.fittedvalues)
     with pytest.raises(DataError, match="zone Europe/Paris"):
         results.predict(frame.assign(v=frame["v"].dt.tz_localize(None)))
+
+
+def test_an_arrow_table_that_has_changed_since_it_left_pandas():
+    frame = pd.DataFrame(X.to_numpy()).assign(z=pd.array(np.arange(len(Y)), "Int64"))
+    table = pa.Table.from_pandas(frame.rename(columns=str))
+    table = table.drop_columns("z").append_column("z", pa.array(np.sqrt(Y)))
+    curves = pa.Table.from_pandas(pd.DataFrame(X.to_numpy())).append_column("y", pa.array(Y))
+    assert_same_fit(quick("y ~ .", curves), quick("y ~ .", FLAT))
+    assert_same_fit(
+        quick("y ~ .", table.append_column("y", pa.array(Y))),
+        quick("y ~ .", FLAT.assign(z=np.sqrt(Y))),
+    )
+
+
+def test_a_null_among_a_dictionarys_values_is_missing():
+    labels = pa.array(["well", None, "sick", "sick"] * 10 + ["well"])
+    table = to_arrow(FLAT).append_column("e", labels.dictionary_encode(null_encoding="encode"))
+    built = model("e ~ f(x)", table, family="binomial")
+    assert built._sample.y.tolist() == [0, 1, 1] * 10 + [0]
+
+
+def test_a_struct_is_no_scalar():
+    with pytest.raises(DataError, match=r"f\(x\) for curves"):
+        model("y ~ x", to_polars(FLAT).select("y", x=pl.struct(CURVE)))
+
+
+def test_the_fitted_grids_name_says_which_dimension_is_not_the_rows():
+    x = pd.DataFrame(X.to_numpy()).rename_axis(columns="point")
+    results = quick("y ~ f(x)", {"y": Y, "x": x})
+    for new in (xr.DataArray(x.T), xr.DataArray(x.T).to_dataset(name="x")):
+        np.testing.assert_allclose(results.predict(new), results.fittedvalues)
