@@ -37,7 +37,7 @@ def from_pyarrow(value: Any) -> Any:
     notes = value.schema.pandas_metadata or {}
     has_levels = len(notes.get("column_indexes", ())) > 1
     frame = table.to_pandas(ignore_metadata=not has_levels, **_CONVERSION)
-    for place in np.flatnonzero(frame.dtypes == np.dtype(object)):
+    for place in np.flatnonzero(frame.dtypes == np.dtype(object)).tolist():
         frame.isetitem(place, _floats_if_exact(frame.iloc[:, place]))
     return frame if has_levels else _with_stored_index(frame, notes.get("index_columns", ()))
 
