@@ -29,7 +29,7 @@ class ModelOptions:
                 raise OptionError("weight_type= says how to read weights=. Pass those too.")
         if self.exposure is not None and not self.family.takes_exposure:
             raise OptionError(
-                f"exposure= is for counts, and the family is {self.family.name!r}. "
+                f"exposure= is for counts and amounts, and the family is {self.family.name!r}. "
                 "Pass family='poisson' or 'negative_binomial', or use offset=."
             )
 

@@ -9,20 +9,24 @@ from fdarobust.families.base import Family
 from fdarobust.families.binomial import Binomial
 from fdarobust.families.counts import NegativeBinomial, Poisson
 from fdarobust.families.gaussian import Gaussian
+from fdarobust.families.positive import Gamma, Tweedie
 
 __all__ = [
     "FAMILIES",
     "Binomial",
     "Family",
+    "Gamma",
     "Gaussian",
     "NegativeBinomial",
     "Poisson",
+    "Tweedie",
     "get_family",
 ]
 
 # A family that is listed here can be named in family=, saved and loaded.
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Gaussian, Binomial, Poisson, NegativeBinomial)
+    family.name: family
+    for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma, Tweedie)
 }
 
 
@@ -53,7 +57,7 @@ def _from_statsmodels(given: Any) -> Family:
             if (link := type(given.link).__name__.lower()) != family.link_name:
                 raise OptionError(
                     f"The {link} link is not supported for the {family.name} family. "
-                    f"Use its default, the {family.link_name} link."
+                    f"Give it the {family.link_name} link, or pass family={family.name!r}."
                 )
             return family.from_statsmodels(given)
     raise OptionError(f"The {type(given).__name__} family is not supported. Choose from {names}.")

@@ -83,6 +83,9 @@ class Family(ABC):
         The variance cannot be other than `variance`. Otherwise a fit estimates a factor on it.
     has_dispersion : bool
         `fitted_to` estimates one of the parameters.
+    has_baseline : bool
+        The user's response is a time, and ``y`` is its status. The log of a baseline hazard is
+        estimated as a part of the offset, and takes the intercept's place in the results.
     takes_exposure : bool
         The mean is a rate times ``exposure=``.
     """
@@ -94,6 +97,7 @@ class Family(ABC):
     has_additive_errors: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
     has_known_scale: ClassVar[bool] = False
+    has_baseline: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
 
     @property
@@ -144,6 +148,15 @@ class Family(ABC):
         """The unit deviance."""
         return 2 * np.maximum(self.log_density(y, self.link(y)) - self.log_density(y, eta), 0)
 
+    def residuals(self, y: Floats, eta: Floats) -> Floats:
+        """Return each error in standard deviations, on a scale where 3 or more is rare."""
+        mean = self.mean(eta)
+        return (y - mean) / (np.sqrt(self.variance(mean)) + 1e-300)
+
+    def deviance_residuals(self, y: Floats, eta: Floats) -> Floats:
+        """The `residuals` for a law that is very skewed."""
+        return np.sign(y - self.mean(eta)) * np.sqrt(self.deviance(y, eta))
+
     # Reading a response
 
     def read(self, y: Floats, name: str, row_labels: Any) -> Floats:
@@ -173,6 +186,19 @@ class Family(ABC):
         return StandardResponse(y, offset)
 
     # Fitting
+
+    def started(self, y: Floats, weights: Floats) -> Self:
+        """Return the family with first values for parameters that depend on the units of ``y``."""
+        return self
+
+    def first_intercept(self, y: Floats, offset: Floats, weights: Floats) -> float:
+        """Return roughly the intercept of a model without predictors."""
+        share = weights / weights.sum()
+        return float(self.link(share @ y) - share @ offset)
+
+    def first_linear(self, y: Floats, offset: Floats | None, weights: Floats) -> Floats:
+        """Return the linear predictor, with the offset, from which Fisher scoring starts."""
+        return self.link((y + weights @ y / weights.sum()) / 2)
 
     @abstractmethod
     def working(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fdarobust._typing import Ints
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.design.standardize import make_problem
@@ -25,6 +27,7 @@ def _estimate(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints
     is_default = options.method == "robust" and options.quantile is None
     _refuse_pairings(layout, options, is_default)
     problem, terms, place = make_problem(layout, sample, is_default, rulings)
+    problem = replace(problem, family=problem.family.started(problem.y, problem.weights))
     setup = Setup(problem, terms, place, plan_folds(problem, sample, place, options), options)
     if is_default:
         return DefaultEstimate(setup)

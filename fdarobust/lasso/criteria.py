@@ -90,7 +90,7 @@ class Information:
             limit = 10 * robust_sd(resid, weights)
             resid = np.clip(resid, -limit, limit)
         misfit = weights @ loss.value(resid)
-        if not isinstance(loss, Deviance):  # the errors' scale is estimated too
+        if not loss.has_known_scale:
             misfit = total / loss.degree * np.log(max(misfit / total, 1e-30))
         n_groups, n_active = len(batch.groups), len(active)
         log_model_count = -np.log(n_groups + 1) - special.betaln(

@@ -66,9 +66,9 @@ class GroupLasso:
         self._target, self._intercept = problem.y, 0.0
         if not problem.family.has_additive_errors:
             # The solver starts from zero, which is made to mean a fit of the mean alone.
-            loss, share = problem.family.loss(problem.y), problem.weights / problem.weights.sum()
+            loss = problem.family.loss(problem.y)
             offset = np.zeros(len(problem)) if problem.offset is None else problem.offset
-            self._intercept = float(problem.family.link(share @ problem.y) - share @ offset)
+            self._intercept = problem.family.first_intercept(problem.y, offset, problem.weights)
             self._target = -offset - self._intercept
         self.problem, self.loss, self.options = problem, loss, options
         self.concave = CONCAVE.get(options.penalty)

@@ -60,9 +60,7 @@ class LassoEstimate(Estimate):
 
     @cached_property
     def standardised(self) -> Floats:
-        family = self.problem.family
-        mean = family.mean(self.linear)
-        return (self.problem.y - mean) / (self.scale * np.sqrt(family.variance(mean)) + 1e-300)
+        return self.problem.family.residuals(self.problem.y, self.linear) / (self.scale + 1e-300)
 
     @cached_property
     def scale(self) -> float:

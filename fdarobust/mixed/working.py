@@ -49,8 +49,7 @@ class Working:
 
     @classmethod
     def initial(cls, problem: Problem, weights: Floats) -> Working:
-        y, counts = problem.y, problem.weights * weights
-        linear = problem.family.link((y + counts @ y / counts.sum()) / 2)
+        linear = problem.family.first_linear(problem.y, problem.offset, problem.weights * weights)
         return cls(problem, weights, linear, float(problem.has_repeats))
 
     def reweighted(self, weights: Floats) -> Working:

@@ -1,6 +1,6 @@
 """Group lasso for any of the losses, on arrays alone."""
 
-from fdarobust.solver.deviances import Deviance, LogisticLoss, PoissonLoss
+from fdarobust.solver.deviances import Deviance, LogisticLoss, PoissonLoss, TweedieLoss
 from fdarobust.solver.interpolation import interpolate, interpolation_gap
 from fdarobust.solver.losses import CheckLoss, HuberLoss, Loss
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
@@ -18,6 +18,7 @@ __all__ = [
     "Loss",
     "PoissonLoss",
     "Solution",
+    "TweedieLoss",
     "interpolation_gap",
     "interpolate",
     "solve_exactly",

@@ -19,10 +19,12 @@ Box = tuple[Any, Any]
 class Loss(ABC):
     """What the solver needs of a loss. The methods work element by element.
 
-    ``degree`` is the power of the response's unit that the loss is measured in.
+    ``degree`` is the power of the response's unit that the loss is measured in. With
+    ``has_known_scale`` the loss is minus a log likelihood as it stands, with no scale to estimate.
     """
 
     degree: ClassVar[int]
+    has_known_scale: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -56,7 +56,9 @@ def test_dispersion_is_the_maximum_likelihood_one_and_weights_are_repeats():
     ("given", "message"),
     [
         ("poison", "Did you mean 'poisson'"),
-        (sm.families.Gamma(sm.families.links.Log()), "Gamma family"),
+        (sm.families.InverseGaussian(), "InverseGaussian family"),
+        (sm.families.Gamma(), "inversepower link.*family='gamma'"),
+        (sm.families.Tweedie(), "strictly between 1 and 2, not 1.0"),
         (sm.families.Binomial(sm.families.links.Probit()), "probit link"),
         (sm.families.Poisson, r"Poisson\(\)"),
         (3, "not 3"),
