@@ -26,7 +26,7 @@ MANY_LEVELS = 20
 
 
 def as_series(values: Any, name: str) -> pd.Series:
-    """One value per row."""
+    """Convert a variable with one value per row to a Series."""
     if type(values) is np.ndarray and values.ndim == 1:
         return pd.Series(values)
     values = as_pandas(values)
@@ -67,7 +67,7 @@ def as_numbers(column: pd.Series, name: str) -> Floats:
 
 
 def require_finite(values: Floats, name: str, index: pd.Index | None) -> None:
-    """NaN passes: it means missing."""
+    """Refuse infinite or huge values. NaN passes, since it means missing."""
     flat = values.reshape(-1)
     if flat.size and (np.fmax.reduce(flat) > LARGEST or np.fmin.reduce(flat) < -LARGEST):
         place = tuple(np.argwhere(np.abs(values) > LARGEST)[0])

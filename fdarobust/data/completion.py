@@ -14,11 +14,11 @@ from fdarobust.terms.basis import Basis
 MOST_CURVES = 500
 MOST_COMPONENTS = 30
 MOST_TESTED = 40
-DOUBTS = (0.0, 1e-3, 0.03, 0.2, 0.6, 1.0)
-WILD_BEYOND = 3.0
+SHRINKAGES = (0.0, 1e-3, 0.03, 0.2, 0.6, 1.0)
+HUBER_LIMIT = 3.0
 MOST_PASSES = 40
 # A pass that lowers the deviance by less than this for each curve is the last.
-ENOUGH = 0.01
+DEVIANCE_TOL = 0.01
 DRAWS = 64
 
 
@@ -40,7 +40,7 @@ class CurveModel:
         return self.mean + self._predict(steps, values[None] - _at(self.mean, steps))[0]
 
     def errors(self, steps: Floats, seed: int = 0) -> Floats:
-        """Draws, a row each, of what a curve differs by from its completion from ``steps``.
+        """Draw the errors of completing a curve from ``steps``, a row for each draw.
 
         They are the errors made on curves drawn from the model, which must have a ``reach``.
         """
@@ -54,11 +54,11 @@ class CurveModel:
         return self.misses(steps, curves)
 
     def misses(self, steps: Floats, centred: Floats) -> Floats:
-        """What whole curves, less the mean, differ by from their completions from ``steps``."""
+        """Return the errors of completing these centred curves from their values at ``steps``."""
         return centred - self._predict(steps, _at(centred, steps))
 
     def _predict(self, steps: Floats, centred: Floats) -> Floats:
-        """From rows of values less the mean, the same on the whole grid."""
+        """Return the conditional mean on the whole grid, of centred values at ``steps``."""
         loadings, noise = _at(self.loadings, steps), _at(self.noise, steps)
         known = np.vstack([loadings, centred]) / noise
         if self.reach:
@@ -79,8 +79,8 @@ class CurveModel:
         left = np.exp((steps[after - 1] - grid) / self.reach)
         right = np.exp((grid - steps[after]) / self.reach)
         before, later = (remainders.take(k, axis=1, mode="clip") for k in (after - 2, after - 1))
-        pulls = left * (1 - right**2) * before + right * (1 - left**2) * later
-        return pulls / (1 - (left * right) ** 2)
+        weighted = left * (1 - right**2) * before + right * (1 - left**2) * later
+        return weighted / (1 - (left * right) ** 2)
 
     def fill(self, values: Floats) -> None:
         """Fill the gaps in each row, in place."""
@@ -91,7 +91,7 @@ class CurveModel:
 
 
 def _at(values: Floats, steps: Floats) -> Floats:
-    """Interpolated along the last axis."""
+    """Interpolate linearly along the last axis."""
     low = np.minimum(steps.astype(int), values.shape[-1] - 2)
     share = steps - low
     return values[..., low] * (1 - share) + values[..., low + 1] * share
@@ -104,20 +104,21 @@ def learn_from_gaps(values: Floats) -> CurveModel:
     filled = np.array(
         [np.interp(steps, steps[~g], row[~g]) for row, g in zip(given, gaps, strict=True)]
     )
-    doubt = _choose_doubt(given, filled)
-    model = _Components(filled).model(doubt)
-    for turn in range(2 + round(20 * gaps.mean()) if gaps.any() else 0):
+    shrinkage = _choose_shrinkage(given, filled)
+    model = _Components(filled).model(shrinkage)
+    n_rounds = 2 + round(20 * gaps.mean()) if gaps.any() else 0
+    for turn in range(n_rounds):
         filled = given.copy()
         model.fill(filled)
-        doubt = _choose_doubt(given, filled) if turn == 0 else doubt
-        model = _Components(filled).model(doubt)
+        shrinkage = _choose_shrinkage(given, filled) if turn == 0 else shrinkage
+        model = _Components(filled).model(shrinkage)
     # A common factor leaves every completion as it is, and makes its stated errors honest.
-    factor = _understatement(filled, doubt)
+    factor = _error_inflation(filled, shrinkage)
     return replace(model, loadings=factor * model.loadings, noise=factor * model.noise)
 
 
-def _understatement(curves: Floats, doubt: float) -> float:
-    """The errors made on held-out curves that lack a third, over those that the model expects.
+def _error_inflation(curves: Floats, shrinkage: float) -> float:
+    """Return the errors on held-out curves that lack a third, over the expected ones.
 
     Both are measured along the components, of which coefficient functions are made.
     """
@@ -126,19 +127,19 @@ def _understatement(curves: Floats, doubt: float) -> float:
         return 1.0
     tested = thin(n, min(n // 3, MOST_TESTED))
     components = _Components(np.delete(curves, tested, axis=0))
-    model, ratios = components.model(doubt), []
+    model, ratios = components.model(shrinkage), []
     directions = (components.loadings / components.unit).T
     for hidden in np.array_split(np.arange(m), 3):
         steps = np.delete(np.arange(m), hidden).astype(float)
         made = model.misses(steps, curves[tested] - model.mean) @ directions
         expected = np.sqrt(np.mean((model.errors(steps) @ directions) ** 2, axis=0))
         sizes = np.sqrt(np.mean((made / np.where(expected > 0, expected, np.inf)) ** 2, axis=1))
-        ratios.append(np.mean((sizes * _taming(sizes)) ** 2))
+        ratios.append(np.mean((sizes * _huber_weights(sizes)) ** 2))
     return float(np.sqrt(np.mean(ratios)).clip(0.03, 30))
 
 
-def _choose_doubt(given: Floats, filled: Floats) -> float:
-    """By how well stretches hidden from some curves are filled from the others."""
+def _choose_shrinkage(given: Floats, filled: Floats) -> float:
+    """Choose the shrinkage that best fills stretches hidden from some of the curves."""
     n, m = given.shape
     if n < 6 or m < 4:
         return 0.5
@@ -148,21 +149,22 @@ def _choose_doubt(given: Floats, filled: Floats) -> float:
     hidden = (since >= 0) & (since < width)
     hidden &= ~(hidden | np.isnan(given[tested])).all(axis=1, keepdims=True)
     errors = []
-    for doubt in DOUBTS:
+    for shrinkage in SHRINKAGES:
         trial = np.where(hidden, np.nan, given[tested])
-        components.model(doubt).fill(trial)
+        components.model(shrinkage).fill(trial)
         errors.append(np.nansum(np.abs(trial - given[tested]), axis=1))
     typical = np.median(errors, axis=0)
-    return DOUBTS[int(np.argmin(np.array(errors) @ _taming(typical)))]
+    return SHRINKAGES[int(np.argmin(np.array(errors) @ _huber_weights(typical)))]
 
 
 class _Components:
-    """Of curves with unit variance at each point."""
+    """The principal components of curves that are scaled to unit variance at each point."""
 
     def __init__(self, curves: Floats) -> None:
         centre = median(curves)
-        centred = (curves - centre) / (size := np.abs(curves - centre).max() or 1.0)
-        centred *= _taming(np.linalg.norm(centred, axis=1))[:, None]
+        size = np.abs(curves - centre).max() or 1.0
+        centred = (curves - centre) / size
+        centred *= _huber_weights(np.linalg.norm(centred, axis=1))[:, None]
         sd = centred.std(axis=0)
         sd = np.maximum(sd, 1e-3 * (sd.max() or 1.0))
         self.mean, self.unit = centre + size * centred.mean(axis=0), size * sd
@@ -177,14 +179,14 @@ class _Components:
             (standard - scores @ self.loadings) / (1 - rank / max(len(curves), 2))
         )
 
-    def model(self, doubt: float) -> CurveModel:
-        """``doubt`` is the share of the components' variance that is moved to the remainder."""
-        variance, neighbours = self.remainder + doubt * _moments(self.loadings)
+    def model(self, shrinkage: float) -> CurveModel:
+        """Build the model, moving the share ``shrinkage`` of the components to the remainder."""
+        variance, neighbours = self.remainder + shrinkage * _moments(self.loadings)
         variance = max(variance, 1e-12)
         reach = -1 / np.log(np.clip(neighbours / variance, 0.01, 0.9999))
         return CurveModel(
             self.mean,
-            np.sqrt(1 - doubt) * self.loadings * self.unit,
+            np.sqrt(1 - shrinkage) * self.loadings * self.unit,
             self.unit * np.sqrt(variance),
             reach,
         )
@@ -196,23 +198,22 @@ def _moments(root: Floats) -> Floats:
     return np.array([variance, variance - np.sum(np.diff(root) ** 2) / (2 * root.shape[1] - 2)])
 
 
-def _taming(sizes: Floats) -> Floats:
-    """Factors that pull wild curves in, so that they cannot take over the components."""
-    limit = WILD_BEYOND * float(median(sizes))
+def _huber_weights(sizes: Floats) -> Floats:
+    """Return factors that scale down outlying curves, so that they cannot set the components."""
+    limit = HUBER_LIMIT * float(median(sizes))
     return limit / np.maximum(sizes, limit) if limit else np.ones_like(sizes)
 
 
 def learn_from_traces(traces: list[Trace], grid: Floats) -> CurveModel:
     """A spline mixed model for sparse, noisy curves, its size chosen by AIC."""
     traces = [traces[row] for row in thin(len(traces), MOST_CURVES)]
-    times, pooled = (
-        np.concatenate(x) for x in zip(*((t.times, t.values) for t in traces), strict=True)
-    )
+    times = np.concatenate([trace.times for trace in traces])
+    pooled = np.concatenate([trace.values for trace in traces])
     owner = np.repeat(np.arange(len(traces)), [len(trace.times) for trace in traces])
     centre = float(median(pooled))
     unit = float(median(np.abs(pooled - centre))) or np.abs(pooled - centre).max() or 1.0
     pooled = (pooled - centre) / unit
-    pooled *= _taming(np.sqrt(np.bincount(owner, pooled**2) / np.bincount(owner)))[owner]
+    pooled *= _huber_weights(np.sqrt(np.bincount(owner, pooled**2) / np.bincount(owner)))[owner]
     to_unit = np.array([grid[0], grid[-1]]), np.array([0.0, 1.0])
 
     best: tuple[float, CurveModel] | None = None
@@ -251,13 +252,13 @@ def _mixed_model(modes: Floats, values: Floats, owner: Ints) -> tuple[float, Flo
         rank, reach = root.shape[1], grams @ root
         precision = np.eye(rank) + root.T @ reach / variance
         spread = np.linalg.inv(precision)
-        pull = (moments - grams @ mean) @ root / variance
-        scores, about_mean = np.einsum("nij,nj->ni", spread, pull), values - modes @ mean
+        gradient = (moments - grams @ mean) @ root / variance
+        scores, about_mean = np.einsum("nij,nj->ni", spread, gradient), values - modes @ mean
         deviance = len(values) * np.log(variance) + np.linalg.slogdet(precision)[1].sum()
-        deviance += about_mean @ about_mean / variance - np.sum(scores * pull)
+        deviance += about_mean @ about_mean / variance - np.sum(scores * gradient)
         gain = best[0] - deviance
         best = (deviance, mean, root, variance) if gain > 0 else best
-        if gain < ENOUGH * count:
+        if gain < DEVIANCE_TOL * count:
             break
         errors = about_mean - np.einsum("ij,ij->i", modes, (scores @ root.T)[owner])
         explained = np.tensordot(reach @ spread, reach, ([0, 2], [0, 2])) / variance

@@ -90,7 +90,7 @@ def sample_names(names: Sequence[Any]) -> pd.Index | None:
 
 
 def column_labels(labels: pd.Index, name: str) -> pd.Index | None:
-    """Of several levels, the one that runs along the curve."""
+    """Return the columns' labels or, if they have several levels, the one along the curve."""
     if not isinstance(labels, pd.MultiIndex):
         return None if labels.name == UNLABELLED else labels
     varying = [k for k, codes in enumerate(labels.codes) if (codes[1:] != codes[:1]).any()]
@@ -108,7 +108,7 @@ def column_labels(labels: pd.Index, name: str) -> pd.Index | None:
 
 
 def _is_from(package: str, value: Any) -> bool:
-    """Decided without importing the package, which can take seconds."""
+    """Whether the value's class is from this package, which is not imported to find out."""
     return any(kind.__module__.startswith(f"{package}.") for kind in type(value).__mro__)
 
 

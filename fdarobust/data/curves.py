@@ -80,7 +80,7 @@ class SharedGrid:
         return replace(self, values=self.values[rows], index=None, own=True)
 
     def spread(self, rows: Bools) -> SharedGrid:
-        """These curves in the marked rows, and missing ones in the others."""
+        """Put these curves in the marked rows, and missing ones in the others."""
         if rows.all():
             return self
         values = np.full((len(rows), self.values.shape[1]), np.nan)
@@ -90,7 +90,7 @@ class SharedGrid:
     def at(
         self, columns: Ints, points: Floats, span: tuple[float, float] | None = None
     ) -> SharedGrid:
-        """Only ``columns``, which lie at ``points``."""
+        """Keep only ``columns``, and label them with their ``points``."""
         located = replace(self, labels=pd.Index(points), span=span)
         steps = np.diff(columns)
         if len(steps) and abs(steps[0]) == 1 and (steps == steps[0]).all():  # no need of a copy
@@ -99,7 +99,7 @@ class SharedGrid:
         return replace(located, values=self.values.take(columns, axis=1), own=True)
 
     def copy_values(self) -> Floats:
-        """So that neither side can change the other's data."""
+        """Return the values in an array that the caller's data do not share."""
         return np.array(self.values, order="C", copy=None if self.own else True)
 
     def require_finite(self, name: str, index: pd.Index) -> None:
@@ -129,7 +129,7 @@ class OwnTimes:
         return replace(self, traces=[next(given) if row else _EMPTY for row in rows], index=None)
 
     def where(self, counts: Callable[[Floats], Bools]) -> OwnTimes:
-        """Only the times that ``counts`` marks."""
+        """Keep only the times that ``counts`` marks."""
         marked = ((trace, counts(trace.times)) for trace in self.traces)
         return replace(self, traces=[Trace(t.times[k], t.values[k], t.axis) for t, k in marked])
 

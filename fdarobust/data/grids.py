@@ -65,7 +65,7 @@ class Grid:
         return np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
 
     def keeping(self, points: Bools) -> Grid:
-        """With only the marked ones of ``points`` in use."""
+        """Return the grid with only the marked ones of ``points`` in use."""
         if points.all():
             return self
         return replace(self, used=np.isin(self.positions, self.points[points]))
@@ -78,16 +78,16 @@ class Grid:
                 self._require_units(trace.times, name)
             return curves.where(self.covers)
         points, columns = self.locate(curves, name)
-        nearest = points.searchsorted(self.points - SAME_WITHIN * self._steps).clip(
-            max=len(points) - 1
-        )
-        if (np.abs(points[nearest] - self.points) <= SAME_WITHIN * self._steps).all():
+        slack = SAME_WITHIN * self._steps
+        nearest = points.searchsorted(self.points - slack).clip(max=len(points) - 1)
+        if (np.abs(points[nearest] - self.points) <= slack).all():
             return curves.at(columns[nearest], self.points)
         self._require_units(points, name)
         inside = self.covers(points)
         return curves.at(columns[inside], points[inside], span=(points[0], points[-1]))
 
     def covers(self, times: Floats) -> Bools:
+        """Mark the times that lie within the grid, and not in one of its holes."""
         first, last = np.r_[0, self.holes], np.r_[self.holes - 1, -1]
         slack = SAME_WITHIN * self._steps
         edges = np.column_stack([(self.points - slack)[first], (self.points + slack)[last]])
@@ -166,6 +166,7 @@ class Grid:
         return not own and (count == len(self.positions) or self.points[-1] >= count)
 
     def _is_like(self, labels: Any) -> bool:
+        """Whether these labels hold every point of the grid."""
         if len(labels) >= len(self.points):
             with suppress(DataError):
                 return bool(np.isin(self.points, read_axis(labels, "")[0]).all())
@@ -175,9 +176,8 @@ class Grid:
         for labels in down_the_rows:
             if labels is None or is_default(labels) or labels.nlevels > 1:
                 continue
-            if not np.isin(self.positions, np.arange(len(labels) + 1)).all() and self._is_like(
-                labels
-            ):
+            could_be_row_numbers = np.isin(self.positions, np.arange(len(labels) + 1)).all()
+            if not could_be_row_numbers and self._is_like(labels):
                 raise DataError(
                     f"The grid of {name!r} runs down the rows, so the table seems transposed. "
                     "Give a row per sample and a column per point of the grid."
@@ -209,7 +209,7 @@ class Grid:
 
 
 def learn_grid(curves: SharedGrid, given: Any, name: str) -> Grid:
-    """From ``grid=`` if it is ``given``, else from the labels, else evenly spaced on [0, 1]."""
+    """Take the grid from ``grid=``, else from the labels, else space it evenly on [0, 1]."""
     count, labels = curves.values.shape[1], curves.labels
     if given is None:
         if labels is None:
@@ -279,7 +279,7 @@ def _refuse_contradiction(labels: pd.Index, positions: Floats, name: str) -> Non
 
 
 def as_traces(curves: SharedGrid, axis: Axis) -> OwnTimes:
-    """Of curves that have been cropped."""
+    """Convert cropped curves on a shared grid to curves at their own observed times."""
     points, seen = np.asarray(curves.labels), ~np.isnan(curves.values)
     pairs = zip(curves.values, seen, strict=True)
     return OwnTimes([Trace(points[known], row[known], axis) for row, known in pairs])

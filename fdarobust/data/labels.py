@@ -51,7 +51,7 @@ def separator_hint(labels: Any) -> str:
     """A sentence for an error, if these column labels are several run together."""
     marks = "[;\t|]|,.*,|( .*){4}" if len(labels) == 1 else "[;\t].*\\d"
     wrong = any(isinstance(label, str) and re.search(marks, label) for label in labels[:3])
-    return " The file seems to have been read with the wrong separator: pass sep=." * wrong
+    return " The file seems to have been read with the wrong separator: pass sep=." if wrong else ""
 
 
 def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
@@ -139,7 +139,8 @@ def _read_times(labels: list[str], name: str) -> tuple[Floats, Axis]:
         if not clock.hasnans:
             return _within_a_day(_hours(clock - clock.normalize()), labels, name), "hours"
     readings = [parse(labels)]
-    if all(leading := [re.match(r"(\d\d?)[-/.]\d", label) for label in labels]):
+    leading = [re.match(r"(\d\d?)[-/.]\d", label) for label in labels]
+    if all(leading):
         # pandas swaps the day and the month of a date that has no other reading; all must agree.
         first, other = [int(match[1]) for match in leading if match], parse(labels, dayfirst=True)
         readings = [
@@ -172,10 +173,8 @@ def _read_numbers(labels: list[str], name: str) -> Floats:
     if hint := separator_hint(labels):
         raise DataError(f"The label {labels[0]!r:.60} of {name!r} is no grid position.{hint}")
     for label in labels:
-        if (
-            not (match := _NUMBERED.fullmatch(label))
-            or len(re.findall("[.,]", match["number"])) > 1
-        ):
+        match = _NUMBERED.fullmatch(label)
+        if not match or len(re.findall("[.,]", match["number"])) > 1:
             raise _not_a_position(label, name)
         matches.append(match)
     patterns = [(match["prefix"], (match["unit"] or "").strip()) for match in matches]

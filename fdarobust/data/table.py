@@ -72,20 +72,20 @@ class Table:
         return Table(with_rows_along(self._as_given, dimension), self.apart)
 
     def without(self, apart: Iterable[str]) -> Table:
-        """The same table with other columns apart."""
+        """Return the same table with these columns kept out of any curve."""
         other = copy(self)
         other.apart = frozenset(apart)
-        vars(other).pop("families", None)
+        vars(other).pop("column_groups", None)
         return other
 
     @cached_property
-    def families(self) -> dict[str, tuple[int, ...]]:
+    def column_groups(self) -> dict[str, tuple[int, ...]]:
         """The places of columns that differ only in a number or time, by what stands before it."""
         if isinstance(self.data, pd.DataFrame) and self.data.columns.nlevels > 1:
             return {}
         return {
             name: places
-            for name, places in _families(self.labels, self.apart).items()
+            for name, places in _column_groups(self.labels, self.apart).items()
             if not holds_curves(self._column(places[0]))
         }
 
@@ -94,24 +94,24 @@ class Table:
         return self.data.iloc[:, place] if is_frame else self.data[self.labels[place]]
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names or name in self.index_names or name in self.families
+        return name in self.names or name in self.index_names or name in self.column_groups
 
     def require(self, name: str) -> Any:
         if name in self.names:
             return as_pandas(self.data[name])
         if self.index is not None and name in self.index_names:
             return as_pandas(self.index.get_level_values(name).to_series(index=self.index))
-        if name in self.families:
-            return self._family(name)
-        members = {self.labels[k] for places in self.families.values() for k in places}
-        known = [*self.families, *(label for label in self.names if label not in members)]
+        if name in self.column_groups:
+            return self._column_group(name)
+        members = {self.labels[k] for places in self.column_groups.values() for k in places}
+        known = [*self.column_groups, *(label for label in self.names if label not in members)]
         raise FormulaError(
             f"The data have no column {name!r}.{self._why_not(name)} {suggest(name, known)}"
         )
 
     def _why_not(self, name: str) -> str:
         """A sentence on the likely cause, if the table shows one."""
-        texts = [label for label in (*self.labels, *self.families) if isinstance(label, str)]
+        texts = [label for label in (*self.labels, *self.column_groups) if isinstance(label, str)]
         if hint := separator_hint(self.labels):
             return hint
         for label in texts:
@@ -122,22 +122,21 @@ class Table:
                 " That name is in a row: the table is transposed, or was read without skiprows= "
                 "for the lines above its header."
             )
-        if UNNAMED_CURVE in self.families:
+        if UNNAMED_CURVE in self.column_groups:
             return f" Columns labelled by position alone make up f({UNNAMED_CURVE})."
         return ""
 
     def _down_the_rows(self, name: str) -> bool:
+        """Whether the name stands in the first rows or the first column, not in the header."""
         if not isinstance(self.data, pd.DataFrame) or not self.labels:
             return False
-        top, first = (
-            self.data.iloc[:10].reset_index(allow_duplicates=True),
-            self.data.iloc[:1000, 0],
-        )
+        top = self.data.iloc[:10].reset_index(allow_duplicates=True)
+        first = self.data.iloc[:1000, 0]
         cells = [*top.to_numpy().flat, *first.index, *first]
         return any(isinstance(cell, str) and name in (cell, stem(cell)) for cell in cells)
 
-    def _family(self, name: str) -> Any:
-        places = self.families[name]
+    def _column_group(self, name: str) -> Any:
+        places = self.column_groups[name]
         if isinstance(self.data, pd.DataFrame):
             return _columns_at(self.data, places)
         given = {self.labels[k]: as_pandas(self._column(k)) for k in places}
@@ -147,9 +146,9 @@ class Table:
         return pd.DataFrame({k: x.array.take(rows[k]) for k, x in columns.items()}, index)
 
     def require_curve(self, name: str) -> Any:
-        """As `require`, but a family wins over a plain column of the same name."""
-        if name in self.names and name in self.families and not holds_curves(self.data[name]):
-            return self._family(name)
+        """As `require`, but a group of columns wins over a plain column of the same name."""
+        if name in self.names and name in self.column_groups and not holds_curves(self.data[name]):
+            return self._column_group(name)
         curves = self.require(name)
         can_join = isinstance(self.data, Mapping) and is_from_long_table(curves)
         if can_join and all(key in self.names for key in curves.index.names):
@@ -185,15 +184,15 @@ class Table:
 
     def remaining(self, curves: set[str]) -> list[tuple[str, bool]]:
         """Each variable that is not apart nor one of ``curves``, and whether it is a curve."""
-        family_of = {
+        group_of = {
             self.labels[k]: name
-            for name, places in self.families.items()
+            for name, places in self.column_groups.items()
             if name in curves or len(places) >= FEWEST_POINTS
             for k in places
         }
         found = (
-            (family_of[label], True)
-            if label in family_of
+            (group_of[label], True)
+            if label in group_of
             else (label, holds_curves(self.data[label]))
             for label in self.names
             if label not in self.apart
@@ -219,7 +218,7 @@ def _columns_at(frame: pd.DataFrame, places: tuple[int, ...]) -> pd.DataFrame:
 
 
 @lru_cache(REMEMBERED)
-def _families(labels: tuple[Any, ...], apart: frozenset[str]) -> dict[str, tuple[int, ...]]:
+def _column_groups(labels: tuple[Any, ...], apart: frozenset[str]) -> dict[str, tuple[int, ...]]:
     found = defaultdict(list)
     for place, label in enumerate(labels):
         if label not in apart and (start := stem(label)) is not None:

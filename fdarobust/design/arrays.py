@@ -148,10 +148,10 @@ def _without_options(layout: Layout, name: str, given: Any) -> Any:
 def _only_curve(layout: Layout, table: Table, name: str) -> Any:
     """The model's one curve, from a table that does not call it by its name."""
     source, frame = next(iter(layout.sources.values())), table.data
-    if source.stem in table.families:
+    if source.stem in table.column_groups:
         return table.require(source.stem)
     labels = column_labels(frame.columns, name)
-    if labels is None or len(table.families.get(UNNAMED_CURVE, ())) == len(labels):
+    if labels is None or len(table.column_groups.get(UNNAMED_CURVE, ())) == len(labels):
         return frame
     # Month names, or labels that grid= replaced, have no stem to go by.
     stems = {stem(label) for label in labels}

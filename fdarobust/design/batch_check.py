@@ -33,7 +33,7 @@ _PLAIN = (
 def batch_dependent_scalars(
     coding: Coding, rows: pd.DataFrame, scalars: Floats, scope: Mapping[str, Any]
 ) -> list[str]:
-    """Columns such as ``I(z - z.mean())``."""
+    """Return the columns that depend on the other rows, such as ``I(z - z.mean())``."""
     suspects = [each for each in coding.expressions if not _works_by_row(each, scope)]
     if not suspects or len(rows) < 2:
         return []
@@ -59,7 +59,7 @@ def curves_depend_on_batch(
     index: pd.Index,
     scope: Mapping[str, Any],
 ) -> bool:
-    """As ``f(x / x.max())`` does."""
+    """Whether a curve depends on the other rows, as ``f(x / x.max())`` does."""
     if _works_by_row(request.expression, scope) or not isinstance(whole, SharedGrid):
         return False
     tables = [x.values for x in (whole, *variables.values()) if isinstance(x, SharedGrid)]

@@ -14,6 +14,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.data.identifiers import number_ids
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
+from fdarobust.design.gather import Rows, gather
 from fdarobust.design.identify import find_carriers, require_identifiable
 from fdarobust.design.layout import Layout, TermCall, batch_dependent_calls, numeric_variables
 from fdarobust.design.learn_source import (
@@ -25,7 +26,6 @@ from fdarobust.design.learn_source import (
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
-from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.formula.parsing import CallFactor, CurveFactor, Formula

@@ -15,6 +15,7 @@ from fdarobust.data.columns import as_numbers, holds_numbers
 from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
+from fdarobust.design.gather import Rows, gather
 from fdarobust.design.predictors import NewRows, Predictors, Sample
 from fdarobust.design.roles import (
     Levels,
@@ -24,7 +25,6 @@ from fdarobust.design.roles import (
     read_weights,
     response_column,
 )
-from fdarobust.design.rows import Rows, gather
 from fdarobust.design.source import Placed, Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.families import Family

@@ -86,7 +86,7 @@ def outline_rescaled_source(
 
 
 def read_within(within: Stretches, grid: Grid, name: str) -> Stretches:
-    """In the numbers of the grid's axis, ascending, with stretches that overlap joined."""
+    """Return the stretches as numbers on the grid, ascending, with any that overlap joined."""
     ends, axis = read_axis([end for stretch in within for end in stretch], f"within= of {name}")
     if axis != grid.axis and not (axis == "number" and grid.axis == "hours"):
         raise OptionError(
@@ -144,7 +144,7 @@ def _learn_own_times(source: Source, curves: OwnTimes, extend: bool) -> tuple[So
 
 
 def _observed(points: Floats, union: Floats, curves: OwnTimes) -> Bools:
-    """All but the points in a stretch that every curve skips, far longer than their usual step."""
+    """Mark the points, except those in a long stretch that every curve skips."""
     steps = np.concatenate([np.diff(trace.times) for trace in curves.traces])
     step = points[1] - points[0]
     widest = HOLE_BEYOND * max(np.median(steps) if len(steps) else np.inf, 2 * step)

@@ -1,4 +1,4 @@
-"""The user's last word on rows."""
+"""Reading ``keep=`` and ``drop=``, by which the user overrules the fit on single rows."""
 
 from __future__ import annotations
 

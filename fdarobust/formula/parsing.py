@@ -172,7 +172,7 @@ def _take_subjects(summands: list[tuple[str, str]]) -> tuple[str | None, list[tu
 
 
 def _has_bar(part: str) -> bool:
-    """Outside calls, where a bar is Python's "or"."""
+    """Whether the part has a bar outside any call. Inside one, a bar is Python's "or"."""
     in_call, last = [False], ""
     for token in _TOKEN.findall(part) if "|" in part else ():
         if token in ("(", "["):

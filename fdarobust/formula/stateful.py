@@ -45,7 +45,7 @@ class Learnt:
 def run(
     code: str, names: Mapping[str, Any], learnt: tuple[Learnt, ...] | None = None
 ) -> tuple[Any, tuple[Learnt, ...]]:
-    """The value of ``code``, and what its stateful calls, from left to right, have learnt.
+    """Evaluate ``code``. Return its value, and what each stateful call has learnt.
 
     Without ``learnt`` they learn from the data in ``names``.
     """
@@ -101,7 +101,7 @@ def _knots(x: Any, count: int, inner: Any, lower: float | None, upper: float | N
     return np.array([ends[0], *np.sort(inner), ends[1]], dtype=float)
 
 
-def _fixed(knots: Floats | None) -> dict[str, Any]:
+def _knot_options(knots: Floats | None) -> dict[str, Any]:
     assert knots is not None
     return {"knots": knots[1:-1], "lower_bound": knots[0], "upper_bound": knots[-1]}
 
@@ -130,7 +130,9 @@ def _bs(
     *_: Any,
     **__: Any,
 ) -> Any:
-    return patsy.bs(x, degree=degree, include_intercept=include_intercept, **_fixed(state.knots))
+    return patsy.bs(
+        x, degree=degree, include_intercept=include_intercept, **_knot_options(state.knots)
+    )
 
 
 def _learn_cubic(
@@ -151,18 +153,22 @@ def _learn_cubic(
     inside = points[(lower <= points) & (points <= upper)]
     inner = None if knots is None else np.unique(knots)
     placed = _knots(inside, width - 2 + (spline is patsy.cc), inner, lower, upper)
-    return Learnt(knots=placed, constraints=_held(spline(x, **_fixed(placed)), constraints))
+    return Learnt(
+        knots=placed,
+        constraints=_constraint_matrix(spline(x, **_knot_options(placed)), constraints),
+    )
 
 
 def _cubic(spline: Callable[..., Any], state: Learnt, x: Any, *_: Any, **__: Any) -> Any:
-    return spline(x, constraints=state.constraints, **_fixed(state.knots))
+    return spline(x, constraints=state.constraints, **_knot_options(state.knots))
 
 
 def _learn_te(*bases: Any, constraints: Any = None) -> Learnt:
-    return Learnt(constraints=_held(patsy.te(*bases), constraints))
+    return Learnt(constraints=_constraint_matrix(patsy.te(*bases), constraints))
 
 
-def _held(free: Any, constraints: Any) -> Floats | None:
+def _constraint_matrix(free: Any, constraints: Any) -> Floats | None:
+    """Return the constraints as a matrix, working out the one that "center" stands for."""
     if isinstance(constraints, str) and constraints == "center":
         constraints = np.asarray(free).mean(axis=0)
     return None if constraints is None else np.atleast_2d(constraints).astype(float)

@@ -49,7 +49,7 @@ class Rows:
         return _complete(self.missing, len(self.scalars))
 
     def cropped(self, curves: dict[str, Curves]) -> Rows:
-        """With parts of the curves. A row of which nothing is left is missing."""
+        """Replace the curves by these parts of them. A row with nothing left is missing."""
         before, missing = self.complete(), dict(self.missing)
         for name, each in curves.items():
             missing[f"f({name})"] = missing[f"f({name})"] | (before & each.missing())
