@@ -64,7 +64,7 @@ class Intercepts:
         The fit's covariance for a subject is ``factor @ factor.T``.
         """
         if factor.shape[1] < factor.shape[2]:
-            factor = np.linalg.cholesky(_steadied(factor @ factor.swapaxes(1, 2)))
+            factor = np.linalg.cholesky(_with_jitter(factor @ factor.swapaxes(1, 2)))
         subjects, precision = self.subjects[rows[:, :1, None]], self.precision[rows][:, None, :]
         weighted = factor.swapaxes(1, 2) * precision
         shared = self.ratio * (1 - self.reliability[subjects])
@@ -76,8 +76,8 @@ class Intercepts:
         ).ravel() + self.ratio
 
 
-def _steadied(covariances: Floats) -> Floats:
-    """Visits with the same curve make a covariance singular."""
+def _with_jitter(covariances: Floats) -> Floats:
+    """Add jitter to the diagonal, since visits with the same curve make a covariance singular."""
     diagonal = np.einsum("ijj->ij", covariances)
     diagonal *= 1 + 1e-13 * diagonal.shape[1]
     return covariances

@@ -55,13 +55,13 @@ class _Process:
     usual: Floats
 
     def only(self, keep: Bools) -> tuple[_Process, Bools]:
-        """With some of the views, and which of the parameters go with it."""
+        """Keep some of the views. Also return which of the parameters stay."""
         stays = np.r_[np.ones(len(self.linear), dtype=bool), keep, True]
         parts = self.distances[keep], self.owner[keep], self.usual[stays]
         return _Process(self.working, self.linear, *parts), stays
 
     def deviance(self, logs: Floats) -> tuple[float, Floats]:
-        """With the parameters' prior, and its gradient in their logs."""
+        """Return the deviance, with the parameters' prior, and its gradient in their logs."""
         working, count = self.working, len(self.linear)
         scales, n = np.exp(logs), len(working.weights)
         a, g, b = scales[:count], scales[count:-1], scales[-1]
@@ -76,10 +76,10 @@ class _Process:
         inverse += np.tril(inverse, -1).T
 
         null = working.regression(Prior({}))
-        pulled = inverse @ null.scalars
-        information = null.scalars.T @ pulled
+        weighted_scalars = inverse @ null.scalars
+        information = null.scalars.T @ weighted_scalars
         information += 1e-10 * information[0, 0] * np.eye(len(information))
-        inverse -= pulled @ np.linalg.solve(information, pulled.T)
+        inverse -= weighted_scalars @ np.linalg.solve(information, weighted_scalars.T)
         dual = inverse @ null.y
         misfit = max(float(dual @ null.y), 1e-30)
         log_determinant += np.linalg.slogdet(information)[1]
@@ -95,7 +95,7 @@ class _Process:
         return float(deviance), copies * (scales * gradient + 2 * away / PRIOR_SD)
 
     def tuned(self, logs: Floats, evaluations: int) -> tuple[Floats, float]:
-        """A fixed budget of steps: more of them fit the sample better, and predict no better."""
+        """Minimise the deviance in a fixed number of steps, since more predict no better."""
         from scipy.optimize import minimize
 
         bounds = np.column_stack([self.usual - 16, self.usual + 12])

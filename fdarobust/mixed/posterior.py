@@ -22,16 +22,16 @@ ONE = np.ones(1)
 def smaller_gram(columns: Floats, root: Floats) -> Floats:
     """The smaller Gram matrix of ``columns * root``, which is never formed whole if it is wide."""
     if len(root) <= len(columns):
-        return (scaled := columns * root).T @ scaled
+        scaled = columns * root
+        return scaled.T @ scaled
     return row_gram(columns, root)
 
 
 def row_gram(columns: Floats, root: Floats) -> Floats:
     gram, stride = np.zeros((len(columns),) * 2), max(CHUNK_CELLS // len(columns), 1000)
     for start in range(0, len(root), stride):
-        gram += (
-            scaled := columns[:, start : start + stride] * root[start : start + stride]
-        ) @ scaled.T
+        scaled = columns[:, start : start + stride] * root[start : start + stride]
+        gram += scaled @ scaled.T
     return gram
 
 
@@ -64,14 +64,13 @@ class Spectrum:
 
     @cached_property
     def multiples(self) -> Floats:
-        """Those of the prior that leave the errors some freedom."""
+        """The multiples of the prior that leave the errors some degrees of freedom."""
         if not len(self.strength):
             return ONE
         multiples = SIGNALS / self.strength[-1]
         freedom = self.gains(multiples) @ self.strength
-        return multiples[
-            : max(1, freedom.searchsorted(0.9 * self.likelihood.freedom / self.likelihood.copies))
-        ]
+        most_freedom = 0.9 * self.likelihood.freedom / self.likelihood.copies
+        return multiples[: max(1, freedom.searchsorted(most_freedom))]
 
     @cached_property
     def deviances(self) -> Floats:
@@ -96,7 +95,7 @@ class Spectrum:
         return self.likelihood.deviance(self.misfit(multiples), complexity)
 
     def coef(self, gain: Floats | None = None) -> Floats:
-        """For one row of `gains`, or a weighted sum of them; by default at the prior itself."""
+        """Return the posterior mean at a row of `gains` or a mix; by default at the prior."""
         gain = self.gains(ONE)[0] if gain is None else gain
         if not self._is_wide:
             return self.root * (self._vectors @ (gain * self.moments))
@@ -110,7 +109,10 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class Covariance:
-    """Of a fit's coefficients per unit error variance: the prior's, less what the data settled."""
+    """The coefficients' posterior covariance, as the prior's less a part of low rank.
+
+    It is relative to the errors' variance.
+    """
 
     scalar_root: Floats
     on_scalars: Floats
@@ -118,7 +120,7 @@ class Covariance:
     settled: Floats
 
     def variance(self, scalars: Floats, columns: Floats) -> Floats:
-        """Of each row's combination of the coefficients."""
+        """Return the variance of each row's linear predictor."""
         of_scalars = scalars @ self.scalar_root
         of_prior = (columns - of_scalars @ self.on_scalars) * self.prior_root
         first, second, third = (
@@ -128,7 +130,7 @@ class Covariance:
 
 
 class Posterior(Spectrum):
-    """A spectrum that knows its rows."""
+    """A `Spectrum` with its regression, from which it gives results for single rows."""
 
     def __init__(self, regression: Regression, variances: Floats) -> None:
         super().__init__(regression.compressed, np.sqrt(variances), regression.likelihood)

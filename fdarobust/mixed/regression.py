@@ -107,7 +107,9 @@ class Regression:
         scores = self.scalar_scores[rows]
         data, start = np.dot(scores, -self.on_scalars), 0
         for part in self._parts:
-            data[:, start : (start := start + part.shape[1])] += part[rows]
+            stop = start + part.shape[1]
+            data[:, start:stop] += part[rows]
+            start = stop
         return data
 
     @cached_property
@@ -166,7 +168,7 @@ class Regression:
         return self.scalar_root @ (self.on_scalars @ np.append(-coef, 1))
 
     def resid(self, coef: Floats) -> Floats:
-        """From the population's mean, without the subjects' effects."""
+        """Return the residuals from the population's mean, without the subjects' effects."""
         contrast = np.append(-coef, 1)
         return np.concatenate([self.adjusted(part) @ contrast for part in self.chunks])
 
