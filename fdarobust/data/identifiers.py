@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from fdarobust._typing import Ints
 from fdarobust.data.columns import loose_spelling, refuse_rounded, refuse_variant_spellings
@@ -32,21 +33,28 @@ def number_ids(column: pd.Series, name: str) -> tuple[Ints, pd.Index]:
 
     Returns each row's number, which is -1 where the id is missing, and the ids as they were given.
     """
-    present = np.flatnonzero(column.notna())
-    given = column.iloc[present]
-    spellings = pd.Series([str(each) for each in plain_ids(given, name)], given.index, object)
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    codes, distinct = _factorize(column)
+    spellings = pd.Series([str(each) for each in plain_ids(distinct, name)], dtype=object)
+    is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
+    if is_text:
         refuse_variant_spellings(spellings, name)
-    blank = spellings.index[spellings.str.strip() == ""]
-    if len(blank):
+    blank = np.flatnonzero([not spelling.strip() for spelling in spellings])
+    if blank.size:
         raise DataError(
-            f"{name!r} is blank in row {blank[0]}, and blank ids would all count as one. "
-            "Fill it in, or set it to NaN to mark it as missing."
+            f"{name!r} is blank in row {column.index[codes == blank[0]][0]}, and blank ids would "
+            "all count as one. Fill it in, or set it to NaN to mark it as missing."
         )
-    codes = np.full(len(column), -1)
-    codes[present] = pd.factorize(spellings)[0]
-    firsts = ~spellings.duplicated().to_numpy()
-    return codes, pd.Index(given.array[firsts], tupleize_cols=False)
+    # Values such as 7 and "7" now merge. The -1 at the end is where a missing id's -1 points.
+    numbers = np.append(pd.factorize(spellings)[0], -1)
+    return numbers[codes], distinct[~spellings.duplicated().to_numpy()]
+
+
+def _factorize(ids: pd.Series | pd.Index) -> tuple[Ints, pd.Index]:
+    """Do as ``pandas.factorize``, also for the dictionaries in a column of structs."""
+    column = pd.Series(ids.array, dtype=ids.dtype)
+    if column.dtype == object and infer_dtype(column) == "mixed":
+        column = column.map(lambda cell: tuple(cell.values()) if isinstance(cell, dict) else cell)
+    return pd.factorize(column)
 
 
 def find_ids(known: Sequence[PlainId], wanted: pd.Series | pd.Index, name: str) -> Ints:
@@ -79,10 +87,9 @@ def find_ids(known: Sequence[PlainId], wanted: pd.Series | pd.Index, name: str) 
             )
         return -1
 
-    present = np.asarray(wanted.notna())
-    positions = np.full(len(wanted), -1)
-    positions[present] = [position(each) for each in plain_ids(wanted[present], name)]
-    return positions
+    codes, distinct = _factorize(wanted)
+    positions = [position(each) for each in plain_ids(distinct, name)]
+    return np.array([*positions, -1])[codes]
 
 
 def plain_ids(ids: pd.Series | pd.Index, name: str) -> list[PlainId]:
@@ -106,9 +113,8 @@ def _plain(value: Any) -> PlainId:
         return int(value) if value == int(value) else float(str(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, (tuple, dict)):
-        parts = value.values() if isinstance(value, dict) else value
-        return str(tuple(_plain(part) for part in parts))
+    if isinstance(value, tuple):
+        return str(tuple(_plain(part) for part in value))
     return str(value)
 
 

@@ -37,6 +37,7 @@ ALIKE = {
     "zoned": [DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")],
     "duration": [DAYS - DAYS[0], GROUPS.astype("timedelta64[D]")],
     "pair": [pd.MultiIndex.from_arrays([GROUPS // 2, k * (GROUPS % 2)]) for k in (1, 1.0)],
+    "struct": [pl.DataFrame({"site": GROUPS // 2, "number": GROUPS % 2}).to_struct()],
     "uuid": [[kind(uuid.UUID(int=int(k))) for k in GROUPS] for kind in (lambda x: x, str)],
     "texts of one number": [["1." + "0" * k if k else "1" for k in GROUPS]],
 }
