@@ -56,10 +56,11 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def as_numbers(column: pd.Series, name: str) -> Floats:
-    """Floats, with NaN where a value is missing."""
+    """Return the column as new floats, with NaN where a value is missing."""
     if column.dtype.kind not in "fiub":
         column = column.astype(object)
-        if len(present := column.dropna()) and infer_dtype(present) not in _NUMERIC:
+        present = column.dropna()
+        if len(present) and infer_dtype(present) not in _NUMERIC:
             raise _not_numbers(present, name)
     numbers = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
     require_finite(numbers, name, column.index)
@@ -80,7 +81,10 @@ def require_finite(values: Floats, name: str, index: pd.Index | None) -> None:
 
 
 def as_covariate(column: pd.Series, name: str, is_factor: bool, is_bare: bool) -> pd.Series:
-    """A column without missing values, in a type that patsy reads as the user means it."""
+    """Convert a column without missing values to a type that patsy reads as the user means it.
+
+    ``is_factor`` says that it stands inside ``C()``, and ``is_bare`` that it is a term by itself.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = column.cat.remove_unused_categories()
         if not is_factor and len(levels.cat.categories) > MANY_LEVELS:

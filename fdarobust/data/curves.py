@@ -71,7 +71,7 @@ class SharedGrid:
         return suspect
 
     def observed(self) -> Bools:
-        """Marks the columns that any curve has."""
+        """Mark the columns in which any curve has a value."""
         return ~np.isnan(np.fmax.reduce(self.values, axis=0, initial=np.nan))
 
     def take(self, rows: Ints) -> SharedGrid:
@@ -178,11 +178,13 @@ def _is_all(positions: Ints, count: int) -> bool:
 
 
 def ascending_order(points: Floats, axis: Axis, name: str) -> Ints:
-    """The order that sorts a grid, whose points must be finite and distinct."""
+    """Return the order that sorts a grid, whose points must be finite and distinct."""
     if not np.isfinite(points).all():
         raise DataError(f"The grid of {name!r} has a point that is not finite. Correct it.")
     order = np.argsort(points, kind="stable")
-    if (repeated := points[order][1:][np.diff(points[order]) == 0]).size:
+    ascending = points[order]
+    repeated = ascending[1:][np.diff(ascending) == 0]
+    if repeated.size:
         raise DataError(
             f"The grid of {name!r} has the repeated point {show_axis(repeated, axis)[0]}. "
             "Remove or average the repeats."
@@ -198,12 +200,14 @@ def make_trace(times: Floats, values: Floats, axis: Axis, name: str) -> Trace:
 
 def _from_frame(frame: pd.DataFrame, name: str) -> SharedGrid:
     # Asking a wide table for its types takes as long as converting it.
-    if frame.size <= SMALL_TABLE and (values := frame.to_numpy()).dtype.kind in "fiub":
-        values = values.astype(float, copy=False)
+    converted = frame.to_numpy() if frame.size <= SMALL_TABLE else None
+    if converted is not None and converted.dtype.kind in "fiub":
+        values = converted.astype(float, copy=False)
     elif all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
         values = frame.to_numpy(dtype=float, na_value=np.nan)
     else:
-        if hint := separator_hint(frame.columns):
+        hint = separator_hint(frame.columns)
+        if hint:
             raise DataError(f"The columns of {name!r} are not those of a curve.{hint}")
         columns = [as_numbers(column, f"{name}[{label}]") for label, column in frame.items()]
         values = np.column_stack(columns)

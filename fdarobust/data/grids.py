@@ -71,7 +71,7 @@ class Grid:
         return replace(self, used=np.isin(self.positions, self.points[points]))
 
     def crop(self, curves: Curves, name: str) -> Curves:
-        """New curves with their points ascending, less those where the fit has none."""
+        """Sort the points of new curves, and drop those where the fit has none."""
         if isinstance(curves, OwnTimes):
             for trace in (trace for trace in curves.traces if len(trace.times)):
                 self._require_axis(trace.axis, name)
@@ -87,6 +87,7 @@ class Grid:
         return curves.at(columns[inside], points[inside], span=(points[0], points[-1]))
 
     def covers(self, times: Floats) -> Bools:
+        """Mark the times that lie within the fitted domain, and in none of its holes."""
         """Mark the times that lie within the grid, and not in one of its holes."""
         first, last = np.r_[0, self.holes], np.r_[self.holes - 1, -1]
         slack = SAME_WITHIN * self._steps
@@ -94,7 +95,7 @@ class Grid:
         return edges.ravel().searchsorted(times) % 2 == 1
 
     def resample(self, curves: SharedGrid, name: str) -> Floats:
-        """Cropped curves on ``points``, with NaN where a spline cannot be trusted to reach."""
+        """Interpolate cropped curves at ``points``, leaving NaN where a spline cannot reach."""
         if curves.span is None:
             return curves.copy_values()
         points, grid = np.asarray(curves.labels), self.points
@@ -110,6 +111,7 @@ class Grid:
         return result
 
     def _splines(self, points: Floats, values: Floats, usual: float) -> Floats:
+        """Interpolate each unbroken run of points. ``usual`` is the new grid's typical step."""
         grid = self.points
         result = np.full((len(values), len(grid)), np.nan)
         widest = max(3 * usual, 2 * np.delete(np.diff(grid), self.holes - 1).max(initial=0))
@@ -125,7 +127,8 @@ class Grid:
     def locate(self, curves: SharedGrid, name: str) -> tuple[Floats, Ints]:
         """Return the positions of the columns, ascending, and the column that is at each."""
         labels, count = curves.labels, curves.values.shape[1]
-        if labels is not None and (columns := self._by_name(labels)) is not None:
+        columns = None if labels is None else self._by_name(labels)
+        if columns is not None:
             order = np.argsort(self.positions)
             return self.positions[order], columns[order]
         if labels is None or (is_default(labels) and self._unlike_default(count)):
@@ -143,7 +146,7 @@ class Grid:
         if (
             curves.index is not None
             and len(curves) >= len(self.points)
-            and not self._is_like(labels)
+            and not self._holds_grid(labels)
         ):
             self.refuse_transposed(name, curves.index)
         points, axis = read_axis(labels, name)
@@ -152,6 +155,7 @@ class Grid:
         return points[columns], columns
 
     def _by_name(self, labels: pd.Index) -> Ints | None:
+        """Find the fitted columns by the labels that ``grid=`` replaced, if all are there."""
         if not self.overridden:
             return None
         names = pd.Index([str(label) for label in labels.tolist()])
@@ -165,7 +169,8 @@ class Grid:
         own = self.axis == "number" and np.isin(self.positions, np.arange(count)).all()
         return not own and (count == len(self.positions) or self.points[-1] >= count)
 
-    def _is_like(self, labels: Any) -> bool:
+    def _holds_grid(self, labels: Any) -> bool:
+        """Whether every fitted point is among these labels."""
         """Whether these labels hold every point of the grid."""
         if len(labels) >= len(self.points):
             with suppress(DataError):
@@ -177,7 +182,7 @@ class Grid:
             if labels is None or is_default(labels) or labels.nlevels > 1:
                 continue
             could_be_row_numbers = np.isin(self.positions, np.arange(len(labels) + 1)).all()
-            if not could_be_row_numbers and self._is_like(labels):
+            if not could_be_row_numbers and self._holds_grid(labels):
                 raise DataError(
                     f"The grid of {name!r} runs down the rows, so the table seems transposed. "
                     "Give a row per sample and a column per point of the grid."
@@ -222,7 +227,8 @@ def learn_grid(curves: SharedGrid, given: Any, name: str) -> Grid:
         raise DataError(f"{name!r} has {count} points per curve, but grid= has {len(positions)}.")
     if labels is not None:
         keys = given.index if isinstance(given, pd.Series) and not is_default(given.index) else None
-        if keys is not None and (found := find_labels(keys, labels)) is not None:
+        found = None if keys is None else find_labels(keys, labels)
+        if found is not None:
             positions = positions[found]
         _refuse_contradiction(labels, positions, name)
     order_columns(positions, axis, name, None)
@@ -240,16 +246,19 @@ def read_grid(grid: Any, name: str) -> tuple[Floats, Axis]:
 
 
 def order_columns(points: Floats, axis: Axis, name: str, labels: pd.Index | None) -> Ints:
-    """The order that sorts columns, unless they are ranges that sorting would interleave."""
+    """Return the order that sorts columns, unless they are ranges that sorting would interleave."""
     steps = np.diff(points)
     if (steps > 0).all() and np.isfinite(points).all():
         return np.arange(len(points))
     back = steps <= 0 if np.median(np.sign(steps)) >= 0 else steps >= 0
     if back.any():
         runs = np.split(points, np.flatnonzero(back) + 1)
-        merged, text = np.diff(np.sort(points)), [] if labels is None else list(map(str, labels))
-        harmless = np.ptp(merged) <= 0.01 * merged.max() or (text and text == sorted(text))
-        if min(map(len, runs)) >= SHORTEST_RANGE and not (harmless and merged.all()):
+        sorted_steps = np.diff(np.sort(points))
+        text = [] if labels is None else list(map(str, labels))
+        is_even = np.ptp(sorted_steps) <= 0.01 * sorted_steps.max()
+        is_sorted_as_text = bool(text) and text == sorted(text)
+        is_one_range = (is_even or is_sorted_as_text) and sorted_steps.all()
+        if min(map(len, runs)) >= SHORTEST_RANGE and not is_one_range:
             for before, after in itertools.pairwise(runs):
                 _refuse_overlap(before, after, axis, name)
     return ascending_order(points, axis, name)

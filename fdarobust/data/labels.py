@@ -39,7 +39,7 @@ _DAY = 86_400_000_000  # microseconds
 
 
 def stem(label: object) -> str | None:
-    """What a label has before its number or time: ``nir`` for ``nir_900``; None without one."""
+    """Return what stands before a label's number or time, as ``nir`` in ``nir_900``, or None."""
     if not isinstance(label, str):
         positions = (int, float, np.number, dt.date, dt.time, dt.timedelta, pd.Period, pd.Interval)
         return "" if isinstance(label, positions) else None
@@ -48,14 +48,14 @@ def stem(label: object) -> str | None:
 
 
 def separator_hint(labels: Any) -> str:
-    """A sentence for an error, if these column labels are several run together."""
+    """Return a sentence for an error, if these column labels are several run together."""
     marks = "[;\t|]|,.*,|( .*){4}" if len(labels) == 1 else "[;\t].*\\d"
     wrong = any(isinstance(label, str) and re.search(marks, label) for label in labels[:3])
     return " The file seems to have been read with the wrong separator: pass sep=." if wrong else ""
 
 
 def read_axis(labels: Any, name: str) -> tuple[Floats, Axis]:
-    """The position of each label, in the order given."""
+    """Return the position of each label, in the order given, and the kind of their axis."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "fiu":
         return labels.astype(float), "number"
     index = labels.infer_objects() if isinstance(labels, pd.Series) else labels
@@ -94,7 +94,7 @@ def are_positions(*labels: Any) -> bool:
 
 
 def show_axis(points: Floats, axis: Axis) -> pd.Index:
-    """Positions as users know them."""
+    """Return positions as users know them: dates as dates, and the others as numbers."""
     if axis == "date":
         days, share = np.divmod(points, 1)
         microseconds = days.astype(np.int64) * _DAY + np.round(share * _DAY).astype(np.int64)
@@ -117,7 +117,7 @@ def _hours(durations: Any) -> Floats:
 @lru_cache(REMEMBERED)
 def _read_text(given: tuple[str, ...], name: str) -> tuple[Floats, Axis]:
     labels = [label.strip() for label in given]
-    timed = [match for label in labels if (match := _TIMED.fullmatch(label))]
+    timed = list(filter(None, map(_TIMED.fullmatch, labels)))
     if len(timed) == len(labels) and len({match["prefix"] for match in timed}) == 1:
         return _read_times([match["time"] for match in timed], name)
     if labels[0].isalpha():
@@ -142,12 +142,13 @@ def _read_times(labels: list[str], name: str) -> tuple[Floats, Axis]:
     leading = [re.match(r"(\d\d?)[-/.]\d", label) for label in labels]
     if all(leading):
         # pandas swaps the day and the month of a date that has no other reading; all must agree.
-        first, other = [int(match[1]) for match in leading if match], parse(labels, dayfirst=True)
-        readings = [
-            x
-            for x, at in ((readings[0], "month"), (other, "day"))
-            if (getattr(x, at) == first).all()
-        ]
+        first_numbers = [int(match[1]) for match in leading if match]
+        month_first, day_first = readings[0], parse(labels, dayfirst=True)
+        readings = []
+        if (month_first.month == first_numbers).all():
+            readings.append(month_first)
+        if (day_first.day == first_numbers).all():
+            readings.append(day_first)
     readings = [dates for dates in readings if not dates.hasnans]
     if not readings or not readings[0].equals(readings[-1]):
         cause = "could have the day or the month first" if readings else "are not all valid"
@@ -170,7 +171,8 @@ def _within_a_day(hours: Floats, labels: list[str], name: str) -> Floats:
 
 def _read_numbers(labels: list[str], name: str) -> Floats:
     matches = []
-    if hint := separator_hint(labels):
+    hint = separator_hint(labels)
+    if hint:
         raise DataError(f"The label {labels[0]!r:.60} of {name!r} is no grid position.{hint}")
     for label in labels:
         match = _NUMBERED.fullmatch(label)

@@ -42,7 +42,8 @@ def curves_from_long(
     if not seen.any():
         raise DataError(f"The table has no values in {value!r}. Check how it was read.")
     for name, column in (*ids.items(), (time, times)):
-        if (lacking := np.flatnonzero(column.isna().to_numpy() & seen)).size:
+        lacking = np.flatnonzero(column.isna().to_numpy() & seen)
+        if lacking.size:
             raise DataError(
                 f"{name!r} is missing in row {times.index[lacking[0]]}. Fill or drop it."
             )

@@ -15,7 +15,10 @@ Shape = tuple[int, pd.Index | None]
 
 
 def align(shapes: Mapping[str, Shape]) -> tuple[pd.Index | None, dict[str, Ints]]:
-    """The rows' labels, and where each row lies in each variable. The first with labels leads."""
+    """Return the rows' labels, and the position of each row in each variable.
+
+    The first variable that has labels sets the order.
+    """
     (first, (count, _)), *others = shapes.items()
     for name, (length, _) in others:
         if length != count:
@@ -30,7 +33,8 @@ def align(shapes: Mapping[str, Shape]) -> tuple[pd.Index | None, dict[str, Ints]
     leader = min(indexed, key=lambda name: indexed[name].name == NAMED)
     reference = indexed[leader]
     for name, index in indexed.items():
-        if (positions := find_labels(index, reference)) is None:
+        positions = find_labels(index, reference)
+        if positions is None:
             # Curves that bear names pair by position with a table that never had labels.
             if index.name == NAMED and is_default(reference):
                 continue
@@ -49,7 +53,7 @@ def align(shapes: Mapping[str, Shape]) -> tuple[pd.Index | None, dict[str, Ints]
 
 
 def find_labels(index: pd.Index, wanted: pd.Index) -> Ints | None:
-    """Where each of ``wanted`` is in ``index``; None unless that is beyond doubt for all."""
+    """Return the position of each wanted label in ``index``, or None if any is in doubt."""
     if index is wanted:
         return np.arange(len(index))
     if index.nlevels != wanted.nlevels:
@@ -58,10 +62,8 @@ def find_labels(index: pd.Index, wanted: pd.Index) -> Ints | None:
         index = index.reorder_levels(wanted.names)
     if index.equals(wanted):
         return np.arange(len(index))
-    if NAMED in (index.name, wanted.name) and "string" in (
-        index.inferred_type,
-        wanted.inferred_type,
-    ):
+    has_sample_names = NAMED in (index.name, wanted.name)
+    if has_sample_names and "string" in (index.inferred_type, wanted.inferred_type):
         index, wanted = index.map(str), wanted.map(str)
     if not (index.is_unique and wanted.is_unique):
         return np.arange(len(index)) if index.equals(wanted) else None
@@ -72,13 +74,14 @@ def find_labels(index: pd.Index, wanted: pd.Index) -> Ints | None:
 
 
 def refuse_other_order(indexes: Mapping[str, pd.Index | None]) -> None:
-    """For rows that pair by position: labels may be unrelated, but must not contradict that."""
+    """Refuse labels that contradict a pairing by position. Unrelated labels pass."""
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for name, index in labelled[1:]:
         leader, reference = labelled[0]
         if len(index) != len(reference):
             continue
-        if (positions := find_labels(index, reference)) is not None:
+        positions = find_labels(index, reference)
+        if positions is not None:
             clash = (positions != np.arange(len(index))).any()
         else:
             shared = index.to_flat_index().isin(reference.to_flat_index())

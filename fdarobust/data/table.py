@@ -110,9 +110,10 @@ class Table:
         )
 
     def _why_not(self, name: str) -> str:
-        """A sentence on the likely cause, if the table shows one."""
+        """Return a sentence on why the column is not found, if the table shows a likely cause."""
         texts = [label for label in (*self.labels, *self.column_groups) if isinstance(label, str)]
-        if hint := separator_hint(self.labels):
+        hint = separator_hint(self.labels)
+        if hint:
             return hint
         for label in texts:
             if label.strip().casefold() == str(name).casefold():
@@ -176,14 +177,14 @@ class Table:
         return pd.Series(curves.array.take(places, allow_fill=True), index)
 
     def shape(self) -> Shape:
-        """The number of rows and their labels, for a model that needs no variable."""
+        """Return the number of rows and their labels, for a model that needs no variable."""
         if not isinstance(self.data, pd.DataFrame) and not self.names:
             raise DataError("The data are empty. Give a table with a row for each prediction.")
         rows = self.data if isinstance(self.data, pd.DataFrame) else as_pandas(self._column(0))
         return len(rows), row_labels(rows)
 
     def remaining(self, curves: set[str]) -> list[tuple[str, bool]]:
-        """Each variable that is not apart nor one of ``curves``, and whether it is a curve."""
+        """List the variables that the dot stands for, each with whether it is a curve."""
         group_of = {
             self.labels[k]: name
             for name, places in self.column_groups.items()
@@ -221,7 +222,8 @@ def _columns_at(frame: pd.DataFrame, places: tuple[int, ...]) -> pd.DataFrame:
 def _column_groups(labels: tuple[Any, ...], apart: frozenset[str]) -> dict[str, tuple[int, ...]]:
     found = defaultdict(list)
     for place, label in enumerate(labels):
-        if label not in apart and (start := stem(label)) is not None:
+        start = stem(label)
+        if label not in apart and start is not None:
             found[start or UNNAMED_CURVE].append(place)
     return {name: tuple(places) for name, places in found.items() if len(places) > 1}
 

@@ -120,7 +120,8 @@ def learn_source(source: Source, curves: Curves, extend: bool) -> tuple[Source, 
         return learn_source(source, curves.at(np.flatnonzero(observed), source.grid), extend)
     if np.isnan(values).mean() > 1 - SPARSE_BELOW:
         return _learn_sparse(source, as_traces(curves, source.axis), extend)
-    if not extend:
+    most_lack_an_end = np.isnan(values[:, [0, -1]]).any(axis=1).mean() > 0.5
+    if most_lack_an_end and not extend:
         refuse_unequal_lengths(as_traces(curves, source.axis).traces, source.grid, source.name)
     model = learn_from_gaps(values)
     return replace(source, model=model), fill(values, lambda: model)

@@ -37,7 +37,7 @@ class ModelOptions:
     def roles(self) -> dict[str, Any]:
         """The variables that are no terms, each as its values or its column's name."""
         names = ("weights", "subjects", "offset", "exposure")
-        return {name: given for name in names if (given := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
     def reserved(self) -> list[str]:

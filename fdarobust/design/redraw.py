@@ -34,7 +34,8 @@ def filling_variance(
         copies = np.full(1 + DRAWS, row)
         curves = {name: values[copies] for name, values in predictors.curves.items()}
         for seed, (name, source) in enumerate(layout.sources.items()):
-            if (k := places.get(name, {}).get(row)) is not None:
+            k = places.get(name, {}).get(row)
+            if k is not None:
                 filling = predictors.filled[name]
                 steps: Floats = np.flatnonzero(~filling.points[k]).astype(float)
                 if filling.traces is not None:

@@ -34,7 +34,11 @@ class Reading:
 
     @classmethod
     def of(cls, column: pd.Series, as_levels: bool) -> Reading:
-        """Distinct values could name rows, so many are kept only if the model shows them anyway."""
+        """Record how a column of the fit is read.
+
+        Its distinct values could identify rows, so they are kept only if they are few, or if the
+        model shows them anyway as levels.
+        """
         if column.dtype.kind in "mM":
             return cls("other", zone=_zone_name(column))
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -45,13 +49,14 @@ class Reading:
         few = len(seen) <= min(MANY_LEVELS, len(column) / 2)
         kept = few or ordered or (as_levels and kind in ("text", "category"))
         typical = None
-        if kind in ("number", "whole") and (sd := float(column.to_numpy().std())) > 0:
+        sd = float(column.to_numpy().std()) if kind in ("number", "whole") else 0.0
+        if sd > 0:
             digits = 1 - int(np.floor(np.log10(sd)))
             typical = np.array([round(float(column.to_numpy().mean()), digits), round(sd, digits)])
         return cls(kind, tuple(map(plain_level, seen)) if kept else (), ordered, typical)
 
     def read(self, column: pd.Series, name: str) -> pd.Series:
-        """A column without missing values, in the type that it had at the fit."""
+        """Convert a column without missing values to the type that it had at the fit."""
         if self.kind in ("text", "category"):
             return self._as_levels(column, name)
         if self.zone is not None:
@@ -141,7 +146,7 @@ def _places(seen: Sequence[Any], levels: Sequence[Any]) -> list[int | None]:
 
 
 def plain_level(level: Any) -> Any:
-    """As a file can hold it."""
+    """Return the level as text or a Python number, which a model file can hold."""
     if isinstance(level, (pd.Interval, pd.Timedelta, pd.Period, dt.date, dt.time)):
         return str(level)
     if isinstance(level, np.generic):

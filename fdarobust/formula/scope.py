@@ -93,7 +93,8 @@ def is_safe(expression: Expression, scope: Mapping[str, Any]) -> bool:
 
 def _require_safe(expressions: list[Expression], scope: Mapping[str, Any]) -> None:
     for expression in expressions:
-        if (part := _unsafe_part(expression, scope)) is not None:
+        part = _unsafe_part(expression, scope)
+        if part is not None:
             raise ModelFileError(
                 f"The term {expression.label} uses {part}, which is not allowed in a model file: "
                 "only arithmetic and patsy's and NumPy's ordinary transforms are. Put it in a "

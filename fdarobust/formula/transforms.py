@@ -51,7 +51,8 @@ class Operand:
 
     @property
     def labels(self) -> pd.Index:
-        if names := self.grid.overridden:
+        names = self.grid.overridden
+        if names:
             numbers = pd.to_numeric(pd.Index(names), errors="coerce")
             return pd.Index(names) if numbers.hasnans else numbers
         if self.grid.axis == "hours":
@@ -138,14 +139,16 @@ class CurveRequest:
                 column: read_curves(given[column], label, self._numeric_grid(), self.ragged)
             }
         given = {name: as_pandas(values) for name, values in given.items()}
-        if (transform := self.transform) is None:
+        transform = self.transform
+        if transform is None:
             operands = self._learn_operands(given)
             others = (name for name in given if name not in operands)
             arrays = tuple(name for name in others if isinstance(given[name], np.ndarray))
             transform = Transform(operands, arrays)
         variables: Variables = {}
         for name, values in given.items():
-            if (operand := transform.operands.get(name)) is None:
+            operand = transform.operands.get(name)
+            if operand is None:
                 variables[name] = _as_given(values, name)
             else:
                 curves = self._shared(read_curves(values, name, operand.grid.positions))
@@ -207,7 +210,8 @@ class CurveRequest:
     def _learn_operands(self, given: Mapping[str, Any]) -> dict[str, Operand]:
         nodes = ast.walk(parse(self.expression.code))
         calls = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
-        forms = {name: form for name, values in given.items() if (form := _form(values, calls))}
+        found = {name: _form(values, calls) for name, values in given.items()}
+        forms = {name: form for name, form in found.items() if form is not None}
         curves = {name: self._shared(read_curves(given[name], name, None)) for name in forms}
         operands: dict[str, Operand] = {}
         for name, each in sorted(curves.items(), key=lambda item: item[1].labels is None):
@@ -240,7 +244,8 @@ def is_reference(value: Any, curves: Any) -> bool:
 
 def _form(values: Any, calls: set[str]) -> str | None:
     """Curves stay in their container, unless NumPy's or patsy's ``calls`` cannot take it."""
-    if is_scikit_fda(inner := getattr(values, "array", values)):
+    inner = getattr(values, "array", values)
+    if is_scikit_fda(inner):
         if inner.dim_domain != 1 or inner.dim_codomain != 1:
             return None
         if calls & {"center", "standardize", "scale"}:

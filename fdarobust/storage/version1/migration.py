@@ -147,7 +147,8 @@ def _outcome(old: Record) -> Record:
 
 def _inference(old: Record) -> Record:
     uncertainty, outcome, assessment = old["uncertainty"], old["outcome"], old["assessment"]
-    count = len(errors := uncertainty["std_errors"])
+    errors = uncertainty["std_errors"]
+    count = len(errors)
     size = float(assessment["freedom"].sum()) + count
     blocks = outcome["coefficients"]["blocks"]
     bands = _without(uncertainty, "std_errors") | {

@@ -36,10 +36,11 @@ def recover_modes(basis: Basis, terms: list[Evidence]) -> Floats | None:
     case = _Case(basis, terms)
     if case.vouches_for(basis.roughness):
         return basis.modes
-    if case.play <= ROUNDING and (turn := case.by_signs()) is not None:
+    turn = case.by_signs() if case.play <= HARMLESS else None
+    if turn is not None and case.play <= ROUNDING:
         return basis.modes @ turn
     modes = case.by_processor([(basis.modes, basis.roughness), *modes_elsewhere(basis)])
-    if modes is None and ROUNDING < case.play <= HARMLESS and (turn := case.by_signs()) is not None:
+    if modes is None and turn is not None:
         return basis.modes @ turn
     return modes
 
@@ -100,11 +101,12 @@ class _Case:
                     yield other
 
     def climb(self, turn: Floats) -> Floats:
-        while self.support(better := max(self.flipped(turn), key=self.support)) > self.support(
-            turn
-        ):
-            turn = better
-        return turn
+        """Flip signs for as long as that raises the support, and return the result."""
+        while True:
+            best = max(self.flipped(turn), key=self.support)
+            if not self.support(best) > self.support(turn):
+                return turn
+            turn = best
 
     def leads(self, turn: Floats, rivals: Iterable[Floats], by: float, unless: float) -> bool:
         """Whether ``turn`` is ahead of each rival that changes results by over ``unless``."""
