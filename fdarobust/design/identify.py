@@ -36,12 +36,29 @@ def require_identifiable(scalars: Floats, coding: Coding) -> None:
             "Remove a term; identifiers do not belong in the model."
         )
     for column in np.flatnonzero(~independent_columns(scalars)):
+        _refuse_uncentred_spline(scalars, coding, int(column))
         constant = _constant(scalars)[column]
         cause = "is constant" if constant else "is collinear with the terms before it"
         raise DataError(
             f"The scalar column {coding.names[column]} {cause}, so its effect cannot be "
             "estimated. Remove it from the model."
         )
+
+
+def _refuse_uncentred_spline(scalars: Floats, coding: Coding, column: int) -> None:
+    """Name the remedy if the column is in a spline basis that adds up to the intercept."""
+    run = [run for run in coding.runs for _ in range(run.width)][column]
+    for factor in coding.factors:
+        label = factor.expression.label
+        is_spline = label.startswith(("cr(", "cc(", "te(", "bs(")) and label in run.factors
+        if is_spline and np.allclose(scalars[:, coding.term_columns[run.label]].sum(axis=1), 1):
+            remedy = f"Write {label[:-1]}, constraints='center')"
+            if label.startswith("bs("):
+                remedy = "Leave out include_intercept=True"
+            raise DataError(
+                f"The columns of {label} add up to the intercept, so their effects cannot be "
+                f"estimated. {remedy}, or use s() for a smooth that chooses its own flexibility."
+            )
 
 
 def find_carriers(predictors: Predictors) -> Floats:

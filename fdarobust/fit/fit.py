@@ -41,8 +41,6 @@ from fdarobust.terms.base import Term
 from fdarobust.terms.linear import LinearTerm, curve_terms
 
 T = TypeVar("T")
-# A file gets the curves' tests unasked only if they are quick: up to so many curves and rows.
-QUICK_TEST_CURVES, QUICK_TEST_ROWS = 12, 5000
 
 
 class Part(Generic[T]):
@@ -96,9 +94,7 @@ class Fit:
 
     def without_training(self) -> Fit:
         """The fit as a file holds it, with every part computed."""
-        quick = len(self.curves) <= QUICK_TEST_CURVES and self.outcome.nobs <= QUICK_TEST_ROWS
-        skipped = () if quick or "curve_tests" in self.known else ("curve_tests",)
-        parts = {name: None if name in skipped else getattr(self, name) for name in PARTS}
+        parts = {name: getattr(self, name) for name in PARTS}
         return Fit.from_parts(self.layout, self.terms, self.outcome, **parts)
 
     # The terms
@@ -205,8 +201,20 @@ class Fit:
 
     @Part
     def curve_tests(self) -> CurveTests | None:
-        """None if the model was saved without them."""
+        """None if an older file lacks them."""
         return measure_significance(self.estimate, self.require_training().sampling)
+
+    @property
+    def term_pvalues(self) -> Floats:
+        """The p-value of each term's test; NaN for a term or an older file that has none."""
+        tests = self.curve_tests
+        return np.full(len(self.terms), np.nan) if tests is None else tests.pvalues
+
+    @Part
+    def spans(self) -> Floats | None:
+        """Each covariate's 1% and 99% points, for plots. None in an older file."""
+        estimate = self.estimate
+        return np.quantile(estimate.problem.covariates[estimate.used > 0], [0.01, 0.99], axis=0).T
 
     @Part
     def uncertainty(self) -> Uncertainty:
@@ -235,7 +243,8 @@ class Fit:
 
     @Part
     def calibration(self) -> Calibration:
-        return calibrate(self.estimate, signed=self.outcome.quantile not in (None, 0.5))
+        signed = self.outcome.quantile not in (None, 0.5)
+        return calibrate(self.estimate, self.require_training().sampling, signed)
 
     @Part
     def fences(self) -> dict[str, Fence]:

@@ -14,7 +14,7 @@ import patsy.builtins
 
 from fdarobust._typing import Floats
 from fdarobust.data.columns import LARGEST, as_covariate, as_numbers
-from fdarobust.exceptions import DataError, FormulaError
+from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.formula import stateful
 from fdarobust.formula.expressions import ONES, Expression, alias_of, explained
 from fdarobust.formula.readings import Reading, level_positions, plain_level
@@ -45,11 +45,19 @@ class FactorCoding:
 
 @dataclass(frozen=True)
 class ColumnRun:
-    """Adjacent columns: a product of factors, with the contrasts of the categorical ones."""
+    """Adjacent columns: a product of factors, with the contrasts of the categorical ones.
+
+    ``term`` names the formula's term, if that has more factors than this run of it.
+    """
 
     factors: tuple[str, ...]
     contrasts: dict[str, Floats]
     width: int
+    term: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.term or ":".join(self.factors) or "Intercept"
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,38 @@ class Coding:
     @property
     def expressions(self) -> list[Expression]:
         return [factor.expression for factor in self.factors]
+
+    @property
+    def term_columns(self) -> dict[str, list[int]]:
+        """The positions of each term's columns, by the term's label."""
+        columns: dict[str, list[int]] = {}
+        labels = [run.label for run in self.runs for _ in range(run.width)]
+        for position, label in enumerate(labels):
+            columns.setdefault(label, []).append(position)
+        return columns
+
+    def of_term(self, label: str) -> Coding:
+        """Return the coding of one term's columns alone."""
+        runs = tuple(run for run in self.runs if run.label == label)
+        used = {factor for run in runs for factor in run.factors}
+        factors = tuple(each for each in self.factors if each.expression.label in used)
+        names = tuple(self.names[position] for position in self.term_columns[label])
+        return Coding(names, factors, runs, self.readings)
+
+    def read_hypotheses(self, given: Any) -> tuple[Floats, Floats]:
+        """Return R and q of the hypotheses ``R @ params = q``."""
+        names = list(self.names)
+        try:
+            constraint = patsy.DesignInfo(names).linear_constraint(given)
+        except (patsy.PatsyError, ValueError, TypeError) as error:
+            cause = getattr(error, "message", error)
+            raise OptionError(
+                f"Cannot read the hypothesis {given!r:.80}: {cause}. Write it in the coefficients "
+                f"{names}, or as a matrix with a column for each. For a curve, see curve_tests()."
+            ) from error
+        if not constraint.coefs.any(axis=1).all():
+            raise OptionError("A hypothesis involves no coefficient. Leave it out.")
+        return constraint.coefs, constraint.constants[:, 0]
 
     def columns_of(self, label: str) -> list[str]:
         """The columns that the factor ``label`` takes part in."""
@@ -153,8 +193,9 @@ def learn_coding(
             tuple(factor.name() for factor in run.factors),
             {factor.name(): contrast.matrix for factor, contrast in run.contrast_matrices.items()},
             run.num_columns,
+            term.name() if len(run.factors) < len(term.factors) else None,
         )
-        for term_runs in info.term_codings.values()
+        for term, term_runs in info.term_codings.items()
         for run in term_runs
     )
     return Coding(tuple(info.column_names), factors, runs, readings)

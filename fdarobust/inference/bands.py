@@ -14,7 +14,7 @@ from scipy import special
 from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
-from fdarobust.inference.sandwich import Sampling
+from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.regression import compress
 from fdarobust.regions.refit import with_regions
 from fdarobust.robust.rows import BULK
@@ -65,6 +65,13 @@ class Uncertainty:
         """Return the standard error of a weighted sum of the function's values on its grid."""
         return float(np.hypot.reduce(np.hstack([weights @ each for each in self._errors(j, term)])))
 
+    def std_errors(self, j: int, columns: Floats) -> Floats:
+        """Return the standard error of term ``j``'s effect in rows with these columns."""
+        root = self.roots[j]
+        assert root is not None
+        errors = [columns[:, : len(root)] @ root, columns @ self.shifts[j], columns * self.tails[j]]
+        return np.hypot.reduce(np.hstack(errors), axis=1)
+
     def half_width(self, j: int, term: LinearTerm, alpha: float, simultaneous: bool) -> Floats:
         """Return half the band's width on the grid. A simultaneous band is found by simulation."""
         sd, parts = np.zeros(len(term.curve.grid)), []
@@ -106,7 +113,7 @@ def measure_uncertainty(
         unusual &= fit.flags.strangeness(mixed.prior.terms) > BULK
         working = working.reweighted(working.weights * ~unusual)
     components = weigh_priors(working, priors, CAUTIOUS_PARSIMONY if cautious else PARSIMONY)
-    variance = _error_variance(fit, sampling)
+    variance = error_variance(fit, sampling)
 
     gradients = _mean_gradient_maps(fit)
     roots: list[Floats | None] = [None] * len(reported)
@@ -123,8 +130,7 @@ def measure_uncertainty(
         roots[j], shifts[j], tails[j] = _condensed(
             errors, _unidentified_covariance(white, reported[j])
         )
-    freedom = max(working.likelihood.freedom - mixed.freedom.sum(), 2.0)
-    return Uncertainty(roots, shifts, tails, float(freedom))
+    return Uncertainty(roots, shifts, tails, residual_freedom(mixed))
 
 
 def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Floats]:
@@ -140,21 +146,6 @@ def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Fl
     squares = sum((each.variances for each in errors), np.vecdot(rest, rest))
     squares[:size] = 0
     return vectors[:, seen] * np.sqrt(np.abs(strength[seen])), shifts, np.sqrt(squares.clip(0))
-
-
-def _error_variance(fit: Estimate, sampling: Sampling) -> float:
-    """Return the errors' variance, corrected for robust weights.
-
-    Weights that discount the tails are not precisions, and make the fit's own estimate too small.
-    """
-    working, posterior = fit.mixed.working, fit.mixed.posterior
-    variance = fit.mixed.error_variance / sampling.mean_slope(working.precision) ** 2
-    if working.likelihood.known_scale:
-        return variance * working.inflation
-    squares = posterior.whiten(posterior.regression.y[:, None], power=1)[:, 0] ** 2 + 1e-300
-    weight_by_squares = np.average(working.weights, weights=squares * (working.counts > 0))
-    counted = working.problem.weights * (working.counts > 0)
-    return variance * float(weight_by_squares / np.average(working.weights, weights=counted))
 
 
 def _unidentified_covariance(white: Floats, coef: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from fdarobust._numerics import quantile, thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
+from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.posterior import Covariance
 from fdarobust.terms.base import is_derived
 
@@ -26,7 +27,7 @@ class Calibration:
     Attributes
     ----------
     scores, ranks : (s,)
-        Sizes of residuals or, around a quantile, ``signed`` residuals. With ``covariance`` they are
+        Sizes of residuals or, around a quantile, ``signed`` residuals. If ``studentized``, they are
         in units of each row's prediction error. Only additive errors have any.
     covariance : Covariance or None
         It covers the leading ``sizes`` columns of each block.
@@ -38,6 +39,9 @@ class Calibration:
         From `Family.held_out_dispersion`.
     inflation : float
         The responses' variance over their family's. The variances here are relative to it.
+    error_variance, freedom : float or None
+        With additive errors, the factor that makes `variance` that of the estimated mean, and its
+        degrees of freedom. None in an older file.
     """
 
     scores: Floats
@@ -49,6 +53,9 @@ class Calibration:
     usual_variance: float
     dispersion: float
     inflation: float
+    studentized: bool
+    error_variance: float | None
+    freedom: float | None
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """Return the interval's two ends around zero; infinite if the scores are too few."""
@@ -70,15 +77,13 @@ class Calibration:
         return self.covariance.variance(scalars, np.hstack([scalars[:, :0], *leading]))
 
 
-def calibrate(fit: Estimate, signed: bool) -> Calibration:
+def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
     """Learn from the held-out predictions. ``signed`` keeps the two sides of a quantile apart."""
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
-    covariance, sizes, between, variance = None, [], 0.0, np.zeros(len(problem))
-    if fit.is_mixed_model or not problem.family.has_additive_errors:
-        mixed = fit.mixed
-        covariance, between = mixed.posterior.covariance(), mixed.working.ratio
-        sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
-        variance = mixed.posterior.held_out()[1][0]
+    mixed, additive = fit.mixed, problem.family.has_additive_errors
+    sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
+    studentized = fit.is_mixed_model or not additive
+    variance = mixed.posterior.held_out()[1][0] if studentized else np.zeros(len(problem))
     scores: Floats = np.zeros(0)
     ranks, dispersion, inflation = scores, 0.0, 1.0
     if problem.family.has_additive_errors:
@@ -94,13 +99,24 @@ def calibrate(fit: Estimate, signed: bool) -> Calibration:
         scores=scores,
         ranks=ranks,
         signed=signed,
-        covariance=covariance,
+        covariance=mixed.posterior.covariance(),
         sizes=np.array(sizes, dtype=int),
-        between=between,
+        between=mixed.working.ratio,
         usual_variance=usual,
         dispersion=dispersion,
         inflation=inflation,
+        studentized=studentized,
+        error_variance=_variance_for_mean(fit, sampling) if additive else None,
+        freedom=residual_freedom(mixed) if additive else None,
     )
+
+
+def _variance_for_mean(fit: Estimate, sampling: Sampling) -> float:
+    """Return the errors' variance, plus what a lasso adds by straying from the mixed model."""
+    mixed = fit.mixed
+    strayed = mixed.working.precision @ (fit.linear[sampling.rows] - mixed.population) ** 2
+    n_coefficients = mixed.freedom.sum() + fit.problem.scalars.shape[1]
+    return float(error_variance(fit, sampling) + strayed / n_coefficients)
 
 
 def _ranked_scores(

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.estimate import Estimate
+from fdarobust.mixed.average import Average
 from fdarobust.mixed.intercepts import Intercepts
 
 # With fewer subjects than this, a random intercept is trusted to make the rows independent.
@@ -137,6 +138,26 @@ class Sampling:
 
     def mean_slope(self, precision: Floats) -> float:
         return float(np.average(self.slopes, weights=precision).clip(*SLOPE_RANGE))
+
+
+def error_variance(fit: Estimate, sampling: Sampling) -> float:
+    """Return the errors' variance, corrected for robust weights.
+
+    Weights that discount the tails are not precisions, and make the fit's own estimate too small.
+    """
+    working, posterior = fit.mixed.working, fit.mixed.posterior
+    variance = fit.mixed.error_variance / sampling.mean_slope(working.precision) ** 2
+    if working.likelihood.known_scale:
+        return variance * working.inflation
+    squares = posterior.whiten(posterior.regression.y[:, None], power=1)[:, 0] ** 2 + 1e-300
+    weight_by_squares = np.average(working.weights, weights=squares * (working.counts > 0))
+    counted = working.problem.weights * (working.counts > 0)
+    return variance * float(weight_by_squares / np.average(working.weights, weights=counted))
+
+
+def residual_freedom(mixed: Average) -> float:
+    """Return the degrees of freedom of the errors' variance."""
+    return float(max(mixed.working.likelihood.freedom - mixed.freedom.sum(), 2.0))
 
 
 def _score_slopes(fit: Estimate, rows: Ints) -> Floats:

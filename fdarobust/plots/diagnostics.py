@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
-from scipy import special
+from scipy import ndimage, special
 
 from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats
@@ -30,6 +30,7 @@ from fdarobust.plots.drawing import (
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.screen import FLAG_ABOVE
 from fdarobust.terms.holes import leave_blank
+from fdarobust.terms.inputs import CurveInput
 
 STYLES = {
     "ordinary": (GREY, "."),
@@ -81,6 +82,7 @@ def _draw_curves(axes: Axes, fit: Fit, j: int, bad: Bools) -> None:
         fit.sample.predictors.treated[j],
     )
     marked, handles = flags.terms[fit.place, j], {}
+    filled, filled_lines = _filled_points(fit, j), []
     far = flags.outlyingness[fit.place, flags.source_of[j]]
     for kind, mask, style in (
         ("ordinary", ~marked, {"lw": 0.5, "alpha": 0.4}),
@@ -92,9 +94,14 @@ def _draw_curves(axes: Axes, fit: Fit, j: int, bad: Bools) -> None:
             rows = np.union1d(
                 rows[thin(count, MOST_LINES)], rows[np.argsort(-far[rows])[:MOST_LABELS]]
             )
-            grid, lines = (leave_blank(each, curve.holes) for each in (curve.grid, values[rows]))
+            observed = np.where(filled[rows], np.nan, values[rows])
+            grid, lines = (leave_blank(each, curve.holes) for each in (curve.grid, observed))
             drawn = LineCollection(list(_outlines(grid, lines)), color=STYLES[kind][0], **style)  # type: ignore[arg-type]
             handles[f"{kind} ({count})"] = axes.add_collection(drawn)
+            filled_lines += [(values[row], filled[row]) for row in rows if filled[row].any()]
+    if filled_lines:
+        label = f"filled in ({filled.any(axis=1).sum()})"
+        handles[label] = _draw_filled(axes, curve, *map(np.array, zip(*filled_lines, strict=True)))
     worst = np.lexsort((-far, ~(marked & bad)))[: min(MOST_LABELS, marked.sum())]
     apart = np.abs(values[worst] - np.median(values[thin(len(values), MOST_LINES)], axis=0))
     peaks = apart.argmax(axis=1)
@@ -104,6 +111,26 @@ def _draw_curves(axes: Axes, fit: Fit, j: int, bad: Bools) -> None:
     axes.set(title=plain(curve.source), ylabel="Value after pre-treatment" if treated else "Value")
     label_grid(axes, fit.layout.sources[curve.source])
     legend(axes, handles, columnspacing=0.8, handlelength=1.2, **BELOW)
+
+
+def _filled_points(fit: Fit, j: int) -> Bools:
+    """Mark the points of each row's curve, on term ``j``'s grid, that were not observed."""
+    curve, predictors = fit.layout.inputs[j], fit.sample.predictors
+    filled = np.zeros(predictors.curves[curve.source].shape, dtype=bool)
+    if curve.source in predictors.filled:
+        filling = predictors.filled[curve.source]
+        filled[filling.rows] = filling.points
+    return filled if curve.columns is None else filled[:, curve.columns]
+
+
+def _draw_filled(axes: Axes, curve: CurveInput, values: Floats, filled: Bools) -> LineCollection:
+    """Draw the filled stretches as dots, up to the observed points on either side."""
+    joined = ndimage.binary_dilation(filled, [[True, True, True]])
+    lines = leave_blank(np.where(joined, values, np.nan), curve.holes)
+    vertices = _outlines(leave_blank(curve.grid, curve.holes), lines)
+    drawn = LineCollection(list(vertices), color=GREEN, linewidth=0.9, linestyle=":")
+    axes.add_collection(drawn)
+    return drawn
 
 
 def _outlines(grid: Floats, lines: Floats) -> Floats:

@@ -62,6 +62,13 @@ class Evaluation:
 
     @cached_property
     def variance(self) -> Floats:
+        """`mean_variance` if the fit's intervals for a new response allow for it; else zero."""
+        if self.fit.calibration.studentized:
+            return self.mean_variance
+        return np.zeros(len(self.scalars))
+
+    @cached_property
+    def mean_variance(self) -> Floats:
         """The variance of `linear`, over that of a unit error."""
         variance = self.fit.calibration.variance(self.scalars, self.columns)
         if self.fit.nonlinear is None:

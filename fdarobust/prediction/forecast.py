@@ -15,7 +15,7 @@ from fdarobust.design.predictors import Predictors
 from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.families import Family
-from fdarobust.families.base import Predictive
+from fdarobust.families.base import Predictive, interval_levels
 from fdarobust.fit.fit import Fit
 from fdarobust.inference.novelty import FAR
 from fdarobust.prediction.evaluate import Evaluation
@@ -100,9 +100,17 @@ class Forecast:
 
     def linear_interval(self, alpha: float) -> Floats:
         """Return the two ends of the interval for the linear predictor, on its own scale."""
-        variance = self._values.variance + self._subject_variance * (self._subject_effects[1] > 0)
-        variance = self.fit.calibration.inflation * variance + self._gap_variance
-        return self.linear + special.ndtri([[alpha / 2], [1 - alpha / 2]]) * np.sqrt(variance)
+        calibration, levels = self.fit.calibration, interval_levels(alpha)
+        is_known = self._subject_effects[1] > 0
+        variance = self._values.mean_variance + self._subject_variance * is_known
+        if not self._family.has_additive_errors:
+            sd = np.sqrt(calibration.inflation * variance + self._gap_variance)
+            return self.linear + special.ndtri(levels) * sd
+        if calibration.error_variance is None:
+            return np.full((2, len(variance)), np.nan)
+        sd = self.fit.outcome.units.y_scale * np.sqrt(calibration.error_variance * variance)
+        sd = np.hypot(sd, np.sqrt(self._gap_variance))
+        return self.linear + special.stdtrit(calibration.freedom, levels) * sd
 
     @cached_property
     def distances(self) -> dict[str, Floats]:
@@ -158,9 +166,8 @@ class Forecast:
         additive, intervals = self._family.has_additive_errors, {}
         if additive or which == "mean":
             intervals["obs_ci"] = self.observation_interval(alpha)
-        if not additive:
-            ends = self.linear_interval(alpha)
-            intervals["mean_ci"] = self._family.mean(ends) if which == "mean" else ends
+        ends = self.linear_interval(alpha)
+        intervals["mean_ci"] = self._family.mean(ends) if which == "mean" else ends
         columns = {"predicted": getattr(self, which)}
         for name, (lower, upper) in intervals.items():
             columns |= {f"{name}_lower": lower, f"{name}_upper": upper}

@@ -95,7 +95,7 @@ class CurveResults(ResultsBase):
         tests, count = fit.curve_tests, len(fit.curves)
         if tests is None:
             raise NotAvailableError(
-                "This file holds no tests. Refit the model, and call curve_tests() before save()."
+                "This file is of an older version, and holds no tests. Refit the model."
             )
         kept = fit.kept_curves
         return pd.DataFrame(

@@ -65,11 +65,11 @@ class Prediction:
         Returns
         -------
         DataFrame
-            ``predicted``; ``obs_ci_lower`` and ``obs_ci_upper``, for a new response; for a
-            binomial response or counts ``mean_ci_lower`` and ``mean_ci_upper``, for its mean, which
-            are the only interval with ``which="linear"``; ``outlyingness``, which is about 1 for
-            a typical row; ``trusted``, which is False from an outlyingness of 3 or where gaps hide
-            too much; and the ``reason`` for that.
+            ``predicted``; ``obs_ci_lower`` and ``obs_ci_upper``, for a new response;
+            ``mean_ci_lower`` and ``mean_ci_upper``, for its mean, which are the only interval of
+            a linear predictor on another scale; ``outlyingness``, which is about 1 for a typical
+            row; ``trusted``, which is False from an outlyingness of 3 or where gaps hide too
+            much; and the ``reason`` for that.
         """
         require_share("alpha", alpha)
         fit = self._forecast.fit

@@ -15,13 +15,13 @@ from fdarobust.storage import saving
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
-from fdarobust.results.effects import EffectResults
 from fdarobust.results.importance import ImportanceResults
 from fdarobust.results.nonlinear import NonlinearResults
 from fdarobust.results.observations import RowResults
+from fdarobust.results.term_effects import TermResults
 
 
-class FunctionalLinearResults(EffectResults, ImportanceResults, RowResults, NonlinearResults):
+class FunctionalLinearResults(TermResults, ImportanceResults, RowResults, NonlinearResults):
     """What `FunctionalLinearModel.fit` and `load` return.
 
     Attributes

@@ -116,8 +116,10 @@ def _terms(fit: Fit) -> Grid:
         # The effect of a function of other terms is already in theirs.
         effect = "" if term.parents else number(found.effects[j])
         figures = ["yes", effect, f"{found.freedom[j]:.1f}"] if kept[j] else ["no", "", ""]
-        rows.append([term.label, *figures, why or ""])
-    return Grid(rows, [23, 4, 11, 6, 30], "lrrrr", ["Curve", "Kept", "Effect", "Edf", "Why"])
+        pvalue = "" if term.parents else _pvalue(fit.term_pvalues[j])
+        rows.append([term.label, *figures, pvalue, why or ""])
+    header = ["Term" if fit.layout.calls else "Curve", "Kept", "Effect", "Edf", "P-val", "Why"]
+    return Grid(rows, [22, 4, 9, 5, 6, 27], "lrrrrr", header)
 
 
 def _tuning(fit: Fit) -> tuple[dict[str, str], dict[str, str]]:

@@ -84,6 +84,10 @@ class Term(ABC):
         """How far each row lies beyond where a nonlinear term was learnt; 0 inside."""
         return 0.0
 
+    def along_variable(self, n_points: int) -> tuple[Floats, Floats] | None:
+        """For a function of one scalar, the points at which to plot it, and its columns there."""
+        return None
+
     @property
     def state(self) -> dict[str, Any]:
         """The arguments that build this term again. A model file holds them."""

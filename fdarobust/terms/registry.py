@@ -5,9 +5,10 @@ from __future__ import annotations
 from fdarobust.terms.base import ScalarTerm, Term
 from fdarobust.terms.kernel import KernelTerm
 from fdarobust.terms.linear import LinearTerm
+from fdarobust.terms.smooth import SmoothTerm
 
 # A term that is listed here can be saved and loaded and, if it is a ScalarTerm, used in a formula.
-TERMS: dict[str, type[Term]] = {term.kind: term for term in (LinearTerm, KernelTerm)}
+TERMS: dict[str, type[Term]] = {term.kind: term for term in (LinearTerm, KernelTerm, SmoothTerm)}
 
 
 def scalar_terms() -> dict[str, type[ScalarTerm]]:

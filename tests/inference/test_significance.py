@@ -6,7 +6,6 @@ import pytest
 from helpers import model
 
 import fdarobust as fr
-from fdarobust.exceptions import NotAvailableError
 from fdarobust.inference.significance import flip_pvalue
 from fdarobust.simulation import simulate
 
@@ -101,9 +100,4 @@ def test_after_loading(tmp_path, count):
     sample = simulate(60, count, **ROUGH)
     results = model(sample.formula, sample.data).fit()
     results.save(tmp_path / "model")
-    if count > 12:
-        with pytest.raises(NotAvailableError, match=r"curve_tests\(\) before save"):
-            fr.load(tmp_path / "model").curve_tests()
-        results.curve_tests()
-        results.save(tmp_path / "model")
     pd.testing.assert_frame_equal(fr.load(tmp_path / "model").curve_tests(), results.curve_tests())
