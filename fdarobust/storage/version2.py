@@ -5,6 +5,7 @@ A new field with one value for all older files needs no code here: see ``schema.
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ def migrate(model: Record) -> None:
     """Change the document in place."""
     _make_family_records(model)
     _name_variants(model)
+    if model["subjects"] is not None:
+        _restore_whole_ids(model["subjects"])
     if model["nonlinear"] is not None:
         _make_kernel_a_term(model)
     del model["assessment"]["kernel_freedom"]
@@ -42,6 +45,14 @@ def _name_variants(model: Record) -> None:
         fence["variant"] = "leverage"
         if fence["root"] is None:
             fence |= {"variant": "screen", "root": np.zeros((0, 0))}
+
+
+def _restore_whole_ids(subjects: Record) -> None:
+    """Version 2 holds every id as text, and reads "7" and "7.0" as the same whole number."""
+    digits = [label.removesuffix(".0") for label in subjects["labels"]]
+    are_whole = all(re.fullmatch(r"0|-?[1-9]\d*", each) for each in digits)
+    if are_whole and len(set(digits)) == len(digits):
+        subjects["labels"] = [int(each) for each in digits]
 
 
 def _make_kernel_a_term(model: Record) -> None:

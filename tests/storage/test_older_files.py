@@ -114,6 +114,14 @@ def test_modes_in_doubt_are_guessed_on_request(monkeypatch):
         assert_as_saved(results, file)
 
 
+def test_subjects_of_version_2_are_found_in_any_type():
+    results, data = fr.load(FIXTURES / "v2/regions.fdr"), CASES["regions"][1]()
+    expected = results.predict(data, subjects=True)
+    assert (expected != results.predict(data)).all()
+    for ids in (1.0 * data["z"], data["z"].astype(str), (1.0 * data["z"]).astype(str)):
+        np.testing.assert_array_equal(results.predict(data, subjects=ids), expected)
+
+
 def test_a_kernel_that_cannot_run_is_passed_over(monkeypatch):
     monkeypatch.setattr(kernels, "_PROGRAM", "raise SystemExit(1)")
     assert kernels.modes_elsewhere.__wrapped__(kernels.Basis(9)) == []
