@@ -61,7 +61,8 @@ class Intercepts:
     def leave_out(self, rows: Ints, factor: Floats, resid: Floats) -> tuple[Floats, Floats]:
         """Residuals and their excess variances, had each subject of ``rows`` not been fitted.
 
-        The fit's covariance for a subject is ``factor @ factor.T``.
+        The fit's covariance for a subject is ``factor @ factor.T``. ``resid`` may have a last
+        axis for several responses.
         """
         if factor.shape[1] < factor.shape[2]:
             factor = np.linalg.cholesky(_with_jitter(factor @ factor.swapaxes(1, 2)))
@@ -70,10 +71,9 @@ class Intercepts:
         shared = self.ratio * (1 - self.reliability[subjects])
         weighted -= shared * weighted.sum(axis=2, keepdims=True) * precision
         gain = factor @ np.linalg.inv((1 + 1e-12) * np.eye(factor.shape[2]) - weighted @ factor)
-        shift = gain @ (weighted @ resid[:, :, None])
-        return (resid + shift[:, :, 0]).ravel(), np.abs(
-            np.vecdot(gain, factor)
-        ).ravel() + self.ratio
+        shift = gain @ (weighted @ resid.reshape(*rows.shape, -1))
+        held_out = (resid + shift.reshape(resid.shape)).reshape(rows.size, *resid.shape[2:])
+        return held_out, np.abs(np.vecdot(gain, factor)).ravel() + self.ratio
 
 
 def _with_jitter(covariances: Floats) -> Floats:

@@ -80,11 +80,11 @@ class _Process:
         information = null.scalars.T @ weighted_scalars
         information += 1e-10 * information[0, 0] * np.eye(len(information))
         inverse -= weighted_scalars @ np.linalg.solve(information, weighted_scalars.T)
-        dual = inverse @ null.y
-        misfit = max(float(dual @ null.y), 1e-30)
+        dual = inverse @ null.responses
+        misfit = max(float(np.vdot(dual, null.responses)), 1e-30)
         log_determinant += np.linalg.slogdet(information)[1]
         copies = working.likelihood.copies
-        inverse -= np.outer(dual, dual / (working.likelihood.variance(misfit) * copies))
+        inverse -= dual @ (dual.T / (working.likelihood.variance(misfit) * copies))
         gradient = np.r_[
             np.tensordot(self.linear, inverse, 2),
             b * np.tensordot(self.distances, inverse * slope, 2),

@@ -36,20 +36,25 @@ def row_gram(columns: Floats, root: Floats) -> Floats:
 
 
 class Spectrum:
-    """Whitened columns ``data[:, :-1]`` times ``root``, and their response, on principal axes."""
+    """Whitened columns times ``root``, and the response that ends ``data``, on principal axes.
+
+    Of several responses, ``moments`` has the root of their sum of squares along each axis. That
+    gives their joint deviance, but no coefficients.
+    """
 
     def __init__(self, data: Floats, root: Floats, likelihood: Likelihood) -> None:
         self.root, self.likelihood = root, likelihood
-        columns, y = data[:, : len(root)], data[:, -1]
+        columns, y = data[:, : len(root)], data[:, -likelihood.columns :].T
         self._data, self._is_wide = data, len(root) > len(data)
         strength, axes = np.linalg.eigh(smaller_gram(columns, root))
         first = strength.searchsorted(max(1e-14 * strength.max(initial=0), 1e-24))
         self.strength, self._vectors = strength[first:], axes[:, first:]
         if self._is_wide:
-            self.moments = (y @ self._vectors) * np.sqrt(self.strength)
+            moments = (y @ self._vectors) * np.sqrt(self.strength)
         else:
-            self.moments = (y @ columns * root) @ self._vectors
-        self.total = float(y @ y)
+            moments = (y @ columns * root) @ self._vectors
+        self.moments = moments[0] if len(y) == 1 else np.linalg.norm(moments, axis=0)
+        self.total = float(np.vdot(y, y))
 
     @property
     def _columns(self) -> Floats:
@@ -139,7 +144,7 @@ class Posterior(Spectrum):
 
     @property
     def _columns(self) -> Floats:
-        return self.regression.compressed[:, :-1]
+        return self.regression.compressed[:, : len(self.root)]
 
     def covariance(self) -> Covariance:
         settled = self.axes * np.sqrt(self.strength / (1 + self.strength))
@@ -149,7 +154,8 @@ class Posterior(Spectrum):
     @cached_property
     def _row_axes(self) -> Floats:
         to_rows, regression = self.root[:, None] * self.axes / self.strength**0.5, self.regression
-        return np.vstack([regression.white(part)[:, :-1] @ to_rows for part in regression.chunks])
+        parts = (regression.white(part)[:, : len(self.root)] for part in regression.chunks)
+        return np.vstack([part @ to_rows for part in parts])
 
     def hat_root(self) -> Floats:
         """A root of the hat matrix, on the errors' white scale. The scalars' columns are first."""

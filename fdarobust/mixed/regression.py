@@ -25,11 +25,13 @@ class Likelihood:
     The error variance is estimated from ``freedom`` independent residuals, or is known to be 1.
     Each distinct row counts ``copies`` times on average. Copies sharpen the likelihood, but do not
     move its peak: their agreement would otherwise pass for proof that there are no errors.
+    Several response ``columns`` with one prior and one error variance count as copies too.
     """
 
     freedom: float
     known_scale: bool = False
     copies: float = 1.0
+    columns: int = 1
 
     def variance(self, misfit: float) -> float:
         return 1.0 if self.known_scale else misfit / self.freedom
@@ -45,6 +47,7 @@ class Regression:
     """``y`` on ``scalars`` and ``blocks``, with an error precision for each row.
 
     The columns are put together a few rows at a time, so that a fit holds no copy of them.
+    ``y`` may be (n, K) where only the marginal likelihood is needed.
     """
 
     y: Floats
@@ -67,9 +70,14 @@ class Regression:
     def _is_small(self) -> bool:
         return len(self.y) * self.width <= CHUNK_CELLS
 
+    @property
+    def responses(self) -> Floats:
+        """``y`` as a matrix."""
+        return self.y.reshape(len(self.y), -1)
+
     @cached_property
     def _parts(self) -> list[Floats]:
-        return [*self.blocks, self.y[:, None]]
+        return [*self.blocks, self.responses]
 
     @cached_property
     def scalar_root(self) -> Floats:
@@ -159,7 +167,7 @@ class Regression:
     def _compressed(self) -> Floats:
         if self._is_wide:
             return self.white(np.flatnonzero(self.precision))
-        gram = np.zeros((self.width + 1, self.width + 1))
+        gram = np.zeros((self.width + self.likelihood.columns,) * 2)
         for part in map(self.white, self.chunks):
             gram += part.T @ part
         return compress(gram)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg.blas import dtrsm, dtrsv
+from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf
 
 from fdarobust._typing import Bools, Floats
@@ -61,7 +61,7 @@ def additions(
 ) -> dict[int, tuple[Floats, float]]:
     """For each further block, its likeliest variances and by how much the deviance would fall."""
     posterior, found = working.posterior(prior), {}
-    y = posterior.whiten(posterior.regression.y[:, None])
+    y = posterior.whiten(posterior.regression.responses)
     for j in terms:
         block = working.problem.blocks[j]
         data = np.hstack([posterior.whiten(block.columns), y])
@@ -82,16 +82,16 @@ def _whiten(
 ) -> tuple[Callable[[slice], Floats], Floats, float, float]:
     """Under the marginal covariance: prior-scaled columns, the response, misfit and deviance."""
     scales = np.sqrt(variances)
-    covariance = row_gram(data[:, :-1], scales)
+    covariance = row_gram(data[:, : len(scales)], scales)
     covariance.flat[:: len(data) + 1] += 1 + 1e-14 * covariance.diagonal()
     root = dpotrf(covariance.T, lower=1, overwrite_a=1)[0]
 
     def columns(part: slice) -> Floats:
-        scaled = data[:, :-1][:, part] * scales[part]
+        scaled = data[:, : len(scales)][:, part] * scales[part]
         return dtrsm(1.0, root, scaled.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
 
-    y = dtrsv(root, data[:, -1], lower=1)
-    misfit = max(float(y @ y), 1e-30)
+    y = dtrsm(1.0, root, data[:, len(scales) :], lower=1).T
+    misfit = max(float(np.vdot(y, y)), 1e-30)
     return columns, y, misfit, float(likelihood.deviance(misfit, 2 * np.log(root.diagonal()).sum()))
 
 
@@ -107,7 +107,7 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
     owner = np.where(together, np.count_nonzero(~together), np.cumsum(~together) - 1)
     if together.any():
         data, variances, groups = _pooled(data, prior, together)
-    signal = groups.sum(np.einsum("ij,ij->j", data, data)[:-1] * variances)
+    signal = groups.sum(np.einsum("ij,ij->j", data, data)[: len(variances)] * variances)
     factors, largest, before = np.ones(len(groups)), SIGNALS[-1] / (signal + 1e-200), np.inf
     for _ in range(MOST_STEPS):
         white, y, misfit, deviance = _whiten(data, variances * groups.spread(factors), likelihood)
@@ -125,10 +125,12 @@ def tune_scales(working: Working, prior: Prior, tied: Sequence[int] = ()) -> tup
 
 def _pooled(data: Floats, prior: Prior, together: Bools) -> tuple[Floats, Floats, Groups]:
     """With some blocks as one, the last, in no more columns than there are rows."""
-    apart = np.flatnonzero(prior.groups.spread(~together))
-    root = compress(row_gram(data[:, :-1], np.sqrt(prior.stacked * prior.groups.spread(together))))
+    apart, width = np.flatnonzero(prior.groups.spread(~together)), len(prior.stacked)
+    root = compress(
+        row_gram(data[:, :width], np.sqrt(prior.stacked * prior.groups.spread(together)))
+    )
     return (
-        np.column_stack([data[:, apart], root.T, data[:, -1]]),
+        np.column_stack([data[:, apart], root.T, data[:, width:]]),
         np.append(prior.stacked[apart], np.ones(len(root))),
         Groups(np.append(prior.groups.sizes[~together], len(root))),
     )
@@ -154,7 +156,7 @@ def evidence(working: Working, prior: Prior, each: bool = True) -> tuple[float, 
             block = compress(block @ block.T).T
         left, axes = np.linalg.eigh(np.eye(block.shape[1]) - block.T @ block)
         left = np.maximum(left, 1e-14)
-        explained = ((y @ block) @ axes) ** 2 @ (1 / left)
+        explained = np.sum(((y @ block) @ axes) ** 2 / left)
         rises.append(working.likelihood.deviance(misfit + explained, np.log(left).sum()))
     return deviance, np.array(rises) - working.likelihood.deviance(misfit, 0.0)
 
