@@ -26,7 +26,7 @@ from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.importance import measure_importance
 from fdarobust.inference.novelty import Fence, build_fences, covariate_ranges
-from fdarobust.inference.scalars import ScalarErrors, measure_scalars
+from fdarobust.inference.scalars import Reporting, ScalarErrors, measure_scalars
 from fdarobust.inference.sensitivity import (
     Nonlinear,
     Sensitivity,
@@ -116,15 +116,20 @@ class Fit:
         return self.sensitivity.means
 
     @property
-    def reported_scalars(self) -> tuple[Floats, list[Floats]]:
-        """Matrices from the coefficients to the scalar ones for uncentred, unscaled variables."""
-        units, blocks = self.outcome.units, self.outcome.coefficients.blocks
+    def reporting(self) -> Reporting:
+        """The way from the coefficients to the scalar ones for uncentred, unscaled variables."""
+        units = self.outcome.units
         of_scalars = np.diag(1 / units.scalar_scale)
         of_scalars[0] -= units.scalar_centre / units.scalar_scale
-        of_blocks: list[Floats] = [np.zeros((len(of_scalars), len(coef))) for coef in blocks]
-        for j, (carrier, term) in enumerate(zip(self.layout.carriers, self.curves, strict=True)):
-            of_blocks[j] = -np.outer(carrier, term.origin)
-        return of_scalars, of_blocks
+        uncut = self.curves if self.training is None else curve_terms(self.estimate.setup.terms)
+        return Reporting(of_scalars, self._uncentring(self.curves), self._uncentring(uncut))
+
+    def _uncentring(self, curves: list[LinearTerm]) -> list[Floats]:
+        """For each term, what its coefficients add to the scalar ones if curves are not centred."""
+        carriers, others = self.layout.carriers, self.outcome.coefficients.blocks[len(curves) :]
+        pairs = zip(carriers, curves, strict=True)
+        of_curves = [-np.outer(carrier, term.origin) for carrier, term in pairs]
+        return of_curves + [np.zeros((carriers.shape[1], len(coef))) for coef in others]
 
     # The training rows. For a loaded model, each of these raises NotAvailableError.
 
@@ -197,7 +202,7 @@ class Fit:
     @Part
     def scalar_errors(self) -> ScalarErrors:
         sampling = self.require_training().sampling
-        return measure_scalars(self.estimate, sampling, *self.reported_scalars)
+        return measure_scalars(self.estimate, sampling, self.reporting)
 
     @Part
     def curve_tests(self) -> CurveTests | None:

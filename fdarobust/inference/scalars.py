@@ -1,4 +1,4 @@
-"""The errors of the scalar coefficients, given the curves kept."""
+"""The reported scalar coefficients, and their errors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ import numpy as np
 from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
 from fdarobust.estimate import Estimate
+from fdarobust.inference.confounding import control_for_curves
 from fdarobust.inference.sandwich import Sampling
+from fdarobust.mixed.average import Average
+from fdarobust.problem import Coefficients
 from fdarobust.robust.rows import BULK
 
 # Rows whose scalars go with this many times the usual spread are a noisier group.
@@ -18,11 +21,44 @@ NOISIER = 1.5
 
 @dataclass(frozen=True)
 class ScalarErrors:
-    """Standard errors and correlations, and the degrees of freedom of each t distribution."""
+    """Standard errors and correlations, and the degrees of freedom of each t distribution.
+
+    ``adjustments`` is what allowing for the curves adds to the coefficients that predict. It is
+    None in an older file.
+    """
 
     std_errors: Floats
     correlation: Floats
     freedom: Floats
+    adjustments: Floats | None
+
+
+@dataclass(frozen=True)
+class Reporting:
+    """How the reported scalars follow from the coefficients of a problem.
+
+    Attributes
+    ----------
+    of_scalars : (q, q)
+    of_blocks, of_whole_blocks : list of (q, k)
+        For each block, and for the same before it was cut down to any regions.
+    """
+
+    of_scalars: Floats
+    of_blocks: list[Floats]
+    of_whole_blocks: list[Floats]
+
+    def of(self, coefficients: Coefficients) -> Floats:
+        return coefficients.predict(self.of_scalars, self.of_blocks)
+
+    def with_controls(self, controls: list[list[Floats]]) -> Reporting:
+        """Add further scalar columns, each a combination of the whole blocks' columns."""
+        none = np.zeros(self.of_scalars.shape[1])
+        columns = [
+            Coefficients(none, blocks).predict(self.of_scalars, self.of_whole_blocks)
+            for blocks in controls
+        ]
+        return replace(self, of_scalars=np.column_stack([self.of_scalars, *columns]))
 
 
 def _noisier_group(fit: Estimate) -> Bools:
@@ -44,17 +80,33 @@ def _noisier_group(fit: Estimate) -> Bools:
     return (plain > 0) & (spread > NOISIER) & ((sizes < BULK * spread) | (fit.weights > 0))
 
 
-def measure_scalars(
-    fit: Estimate, sampling: Sampling, of_scalars: Floats, of_blocks: list[Floats]
-) -> ScalarErrors:
-    """Estimate the covariance of the scalar coefficients.
+def measure_scalars(fit: Estimate, sampling: Sampling, reporting: Reporting) -> ScalarErrors:
+    """Adjust the scalar coefficients for every candidate curve, and estimate their covariance.
 
-    It is a sandwich estimate of the noise, plus the bias that smoothing the curves leaves under the
-    prior.
-
-    ``of_scalars`` and ``of_blocks`` take the coefficients to the reported scalars.
+    A lasso's coefficients are the solution of its criterion, and stay so. Their errors grow by
+    their distance from the adjusted ones instead.
     """
-    mixed, size = fit.mixed, np.abs(of_scalars).max(axis=1, keepdims=True)
+    mixed, fitted = fit.mixed, reporting.of(fit.coefficients)
+    estimate = fitted
+    controlled = control_for_curves(fit, sampling)
+    if controlled is not None:
+        mixed, reporting = controlled.mixed, reporting.with_controls(controlled.controls)
+        if fit.is_mixed_model:
+            estimate = reporting.of(mixed.coefficients)
+    errors = _errors_of(estimate, fit, mixed, sampling, reporting)
+    return ScalarErrors(*errors, adjustments=estimate - fitted)
+
+
+def _errors_of(
+    estimate: Floats, fit: Estimate, mixed: Average, sampling: Sampling, reporting: Reporting
+) -> tuple[Floats, Floats, Floats]:
+    """Return the standard errors, correlations and degrees of freedom of an estimate.
+
+    The covariance is a sandwich estimate of the noise, plus the bias that smoothing the curves
+    leaves under the prior of ``mixed``.
+    """
+    of_scalars, of_blocks = reporting.of_scalars, reporting.of_blocks
+    size = np.abs(of_scalars[:, : len(estimate)]).max(axis=1, keepdims=True)
     working, variance = mixed.working, mixed.error_variance
     noisy = _noisier_group(fit)
     if noisy.any():
@@ -78,7 +130,7 @@ def measure_scalars(
     # The reported estimate is an average, or a lasso's, and not quite this posterior's mean.
     coef = posterior.coef()
     posterior_mean = of_scalars @ regression.scalar_coefficients(coef) + of_columns @ coef
-    discrepancy = fit.coefficients.predict(of_scalars, of_blocks) - posterior_mean
+    discrepancy = estimate / size[:, 0] - posterior_mean
     bias = assumed - variance * influence.T @ influence + np.outer(discrepancy, discrepancy)
 
     influence, resid = (
@@ -112,4 +164,4 @@ def measure_scalars(
     sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     correlation = (covariance / sd / sd[:, None]).clip(-1, 1)
     np.fill_diagonal(correlation, 1)
-    return ScalarErrors(size[:, 0] * np.sqrt(total), correlation, freedom.clip(1, 1e12))
+    return size[:, 0] * np.sqrt(total), correlation, freedom.clip(1, 1e12)

@@ -152,14 +152,14 @@ class Posterior(Spectrum):
         return Covariance(regression.scalar_root, regression.on_scalars[:, :-1], self.root, settled)
 
     @cached_property
-    def _row_axes(self) -> Floats:
+    def row_axes(self) -> Floats:
         to_rows, regression = self.root[:, None] * self.axes / self.strength**0.5, self.regression
         parts = (regression.white(part)[:, : len(self.root)] for part in regression.chunks)
         return np.vstack([part @ to_rows for part in parts])
 
     def hat_root(self) -> Floats:
         """A root of the hat matrix, on the errors' white scale. The scalars' columns are first."""
-        of_blocks = self._row_axes * np.sqrt(self.strength / (1 + self.strength))
+        of_blocks = self.row_axes * np.sqrt(self.strength / (1 + self.strength))
         return np.hstack([self.regression.whiten(self.regression.scalar_scores), of_blocks])
 
     def whiten(self, columns: Floats, multiple: float = 1.0, power: float = 0.5) -> Floats:
@@ -169,7 +169,7 @@ class Posterior(Spectrum):
         """
         columns = self.regression.contrasts(columns)
         taken = 1 - (1 + multiple * self.strength) ** -power
-        columns -= self._row_axes @ (taken[:, None] * (self._row_axes.T @ columns))
+        columns -= self.row_axes @ (taken[:, None] * (self.row_axes.T @ columns))
         return columns
 
     def _scores(self, adjusted: Floats, rows: slice | Ints) -> Floats:

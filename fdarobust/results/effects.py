@@ -24,15 +24,32 @@ ALL_PANELS_UP_TO = 6
 class EffectResults(CurveResults):
     @property
     def params(self) -> pd.Series:
-        """The intercept and the scalar coefficients, for uncentred curves."""
+        """The intercept and the scalar coefficients, for uncentred curves.
+
+        Under the default method they allow for every candidate curve, kept or not, so a covariate
+        gets none of the effect of a curve that it goes with. See also `prediction_params`.
+        """
+        has_covariates = len(self._fit.layout.coding.names) > 1
+        adjustments = self._fit.scalar_errors.adjustments if has_covariates else None
+        if adjustments is None:
+            return self.prediction_params
+        return self.prediction_params + self._fit.outcome.units.y_scale * adjustments
+
+    @property
+    def prediction_params(self) -> pd.Series:
+        """The scalar coefficients that, with `coef_functions`, give the predictions.
+
+        They differ from `params` only if the curves predict a covariate. It then stands in for
+        what was shrunk or dropped of them, which helps a prediction and would mislead a test.
+        """
         units, coefficients = self._fit.outcome.units, self._fit.outcome.coefficients
-        values = units.y_scale * coefficients.predict(*self._fit.reported_scalars)
+        values = units.y_scale * self._fit.reporting.of(coefficients)
         values[0] += units.y_centre
         return pd.Series(values, index=list(self._fit.layout.coding.names))
 
     @property
     def bse(self) -> pd.Series:
-        """Standard errors of `params`, given the curves kept. They allow unequal variances."""
+        """Standard errors of `params`. They allow unequal variances."""
         errors = self._fit.scalar_errors.std_errors * self._fit.outcome.units.y_scale
         return pd.Series(errors, index=list(self._fit.layout.coding.names))
 
@@ -43,11 +60,11 @@ class EffectResults(CurveResults):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided, of each of `params` being zero, given the curves kept."""
+        """Two-sided, of each of `params` being zero."""
         return 2 * special.stdtr(self._fit.scalar_errors.freedom, -self.tvalues.abs())
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of `params`, given the curves kept.
+        """The covariance matrix of `params`.
 
         Returns
         -------
@@ -58,7 +75,7 @@ class EffectResults(CurveResults):
         return pd.DataFrame(covariance, index=bse.index, columns=bse.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for `params`, conditional on the curves kept.
+        """Intervals for `params`.
 
         Parameters
         ----------

@@ -189,8 +189,16 @@ def _notes(fit: Fit) -> Iterator[str]:
             yield f"Regions of {term.curve.name}: {spans}. Its coefficient is zero elsewhere."
     if outcome.shared.any():
         yield "Curves with joint evidence are too weak to keep singly, but help together."
-    if fit.curves:
-        yield "Intervals and p-values are conditional on the curves kept."
+    adjustments = fit.scalar_errors.adjustments
+    if adjustments is not None and adjustments.any():
+        yield (
+            "The curves predict some scalar terms, whose coefficients are adjusted for that. "
+            "prediction_params has those that predict() uses."
+        )
+    if fit.curves and adjustments is None:
+        yield "The scalar terms' intervals and p-values are conditional on the curves kept."
+    elif fit.curves:
+        yield "P-values and intervals allow for every curve, kept or not."
     if outcome.family.link_scale:
         yield f"Coefficients and effects are on the scale of the {outcome.family.link_scale}."
     if outcome.n_dropped:

@@ -119,7 +119,7 @@ def _predict(results: FunctionalLinearResults, test: Simulated) -> Floats:
     parts = (
         test.curves[n] @ (weights * results.coef_values(n).to_numpy()) for n in results.selected
     )
-    return sum(parts, np.full(len(test.y), results.params["Intercept"]))
+    return sum(parts, np.full(len(test.y), results.prediction_params["Intercept"]))
 
 
 def _assess(results: FunctionalLinearResults, train: Simulated) -> dict[str, Any]:
