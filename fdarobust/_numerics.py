@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fdarobust._typing import Bools, Floats, Ints
@@ -43,6 +45,12 @@ def robust_sd(deviations: Floats, weights: Floats | None = None) -> float:
     return MEAN_DEVIATION_TO_SD * float(share * median(sizes[nonzero], weights[nonzero]))
 
 
+def ranks(values: Floats) -> Floats:
+    """From 1 up. Tied values share the mean of their ranks."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, side="right") + 1) / 2
+
+
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
     """Sums of squares and their orthonormal axes, largest first, by the smaller Gram matrix."""
     wide = rows.shape[1] > len(rows)
@@ -58,6 +66,34 @@ def thin(count: int, most: int) -> Ints:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def canonical_order(parts: Sequence[Floats], weights: Floats | None = None) -> Ints:
+    """An order of the rows of these (n, k) arrays that depends on their values alone.
+
+    Work on some of the rows, such as a fold or `thin`, is then the same however they were given.
+    Each array is one variable. The order is by distance from the mean, so that units and signs do
+    not matter. NaN is allowed.
+    """
+    weights = np.ones(len(parts[0])) if weights is None else weights
+    distance, tie_breaks = np.zeros(len(weights)), []
+    for part in parts:
+        # The same from either end, so that the direction of a grid does not matter.
+        uneven = np.sqrt(2 + np.abs(np.linspace(-1, 1, part.shape[1])) * part.shape[1])
+        fingerprint = part @ uneven
+        for row in np.flatnonzero(np.isnan(fingerprint)):
+            fingerprint[row] = np.nansum(part[row] * uneven)
+        fingerprint /= np.abs(fingerprint).max() or 1.0
+        centred = fingerprint - np.average(fingerprint, weights=weights)
+        centred /= np.sqrt(np.average(centred**2, weights=weights)) or 1.0
+        distance += centred**2
+        tie_breaks.append(centred.round(9))
+    return np.lexsort([weights, *tie_breaks, distance.round(9)])
+
+
+def thin_by_value(rows: Floats, most: int) -> Ints:
+    """Like `thin`, but the rows chosen and their order do not depend on the order given."""
+    return canonical_order([rows])[thin(len(rows), most)]
 
 
 def any_in_row(mask: Bools) -> Bools:

@@ -14,7 +14,7 @@ ROOT = Path(fr.__file__).parent
 # Each list runs from the bottom up. A part may import from its own level and from those below.
 COMMON = [
     {"exceptions", "_typing"},
-    {"_numerics", "_resources", "options"},
+    {"_numerics", "_resources", "options", "tuning"},
     {"solver"},
     {"families"},
     {"problem"},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._numerics import median, thin
+from fdarobust._numerics import median, thin, thin_by_value
 from fdarobust._typing import Floats, Ints
 from fdarobust.data.curves import Trace
 from fdarobust.terms.basis import Basis
@@ -99,7 +99,7 @@ def _at(values: Floats, steps: Floats) -> Floats:
 
 def learn_from_gaps(values: Floats) -> CurveModel:
     """Principal components of curves on one grid, alternating with the filling of their gaps."""
-    given = values[thin(len(values), MOST_CURVES)]
+    given = values[thin_by_value(values, MOST_CURVES)]
     gaps, steps = np.isnan(given), np.arange(given.shape[1])
     filled = np.array(
         [np.interp(steps, steps[~g], row[~g]) for row, g in zip(given, gaps, strict=True)]
@@ -206,7 +206,8 @@ def _huber_weights(sizes: Floats) -> Floats:
 
 def learn_from_traces(traces: list[Trace], grid: Floats) -> CurveModel:
     """A spline mixed model for sparse, noisy curves, its size chosen by AIC."""
-    traces = [traces[row] for row in thin(len(traces), MOST_CURVES)]
+    means = np.array([[trace.values.mean()] for trace in traces])
+    traces = [traces[row] for row in thin_by_value(means, MOST_CURVES)]
     times = np.concatenate([trace.times for trace in traces])
     pooled = np.concatenate([trace.values for trace in traces])
     owner = np.repeat(np.arange(len(traces)), [len(trace.times) for trace in traces])

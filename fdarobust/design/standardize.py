@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from fdarobust._numerics import median, robust_sd
-from fdarobust._typing import Ints
+from fdarobust._numerics import canonical_order, median, robust_sd
+from fdarobust._typing import Floats, Ints
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.problem import Problem, Units
 from fdarobust.terms.base import Term
@@ -21,12 +22,13 @@ def make_problem(
     """Return the problem, its terms, and the place of each of the sample's rows in it.
 
     Exact copies become one row with their total weight. So a weight of 2 is a repeated row in
-    every step, and no row is validated against its own copy. ``rulings`` is 1 for a row that the
-    user keeps, and -1 for one that the user drops, which gets no weight.
+    every step, and no row is validated against its own copy. The rows are put in an order that
+    depends on their values alone, so that the order given changes nothing. ``rulings`` is 1 for a
+    row that the user keeps, and -1 for one that the user drops, which gets no weight.
     """
     rulings = np.zeros(len(sample.y), dtype=int) if rulings is None else rulings
-    first, place = np.unique(_first_copies(sample, rulings), return_inverse=True)
     predictors, weights = sample.predictors, sample.weights * (rulings >= 0)
+    first, place = _distinct_rows(sample, rulings)
     response = layout.family.standardize(sample.y, predictors.offset, weights)
     centre = median(predictors.scalars, weights)
     centre[0] = 0
@@ -42,41 +44,51 @@ def make_problem(
     ):
         term, columns = learn_term(curve, values, multiplier, weights, fine)
         terms.append(term)
-        blocks.append(replace(term.block(columns), source=list(distinct).index(id(values))))
+        blocks.append(replace(term.block(columns[first]), source=list(distinct).index(id(values))))
     for call in layout.calls:
         values = predictors.arguments[call.label]
         scalar_term = scalar_terms()[call.kind].learn(call.label, values, weights, **call.options)
         terms.append(scalar_term)
-        blocks.append(scalar_term.block(scalar_term.columns(values)))
+        blocks.append(scalar_term.block(scalar_term.columns(values)[first]))
+    covariates = np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()])
     problem = Problem(
-        response.y,
-        weights,
-        sample.subjects,
-        units.reduce(predictors.scalars),
+        response.y[first],
+        np.bincount(place, weights).astype(float),
+        None if sample.subjects is None else pd.factorize(sample.subjects[first])[0],
+        units.reduce(predictors.scalars[first]),
         blocks,
         list(distinct.values()),
-        np.arange(len(weights)),
+        first,
         units,
-        np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()]),
-        rulings > 0,
+        covariates[first],
+        rulings[first] > 0,
         layout.family,
-        response.offset,
+        None if response.offset is None else response.offset[first],
     )
-    if len(first) < len(weights):
-        problem = replace(problem.take(first), weights=np.bincount(place, weights).astype(float))
     return problem, terms, place
 
 
-def _first_copies(sample: Sample, rulings: Ints) -> Ints:
-    """For each row, the first row that is exactly like it."""
-    own = np.arange(len(sample.y))
-    if len(np.unique(sample.y)) == len(own):
+def _distinct_rows(sample: Sample, rulings: Ints) -> tuple[Ints, Ints]:
+    """Return one position for each distinct row, in canonical order, and each row's place there."""
+    predictors = sample.predictors
+    values = [each[:, None] for each in (sample.y, predictors.offset, *predictors.scalars.T)]
+    values += [*predictors.curves.values(), *predictors.arguments.values()]
+    labels = [
+        each[:, None].astype(float) for each in (sample.subjects, rulings) if each is not None
+    ]
+    copy_of = _first_copies([*values, *labels])
+    order = canonical_order(values, sample.weights)
+    first = order[copy_of[order] == order]
+    place = np.empty(len(order), dtype=int)
+    place[first] = np.arange(len(first))
+    return first, place[copy_of]
+
+
+def _first_copies(parts: list[Floats]) -> Ints:
+    """For each row of these arrays, the first row that is exactly like it in all of them."""
+    own = np.arange(len(parts[0]))
+    if len(np.unique(parts[0])) == len(own):
         return own
-    parts = [sample.y[:, None], sample.predictors.scalars, *sample.predictors.curves.values()]
-    parts += sample.predictors.arguments.values()
-    for column in sample.subjects, sample.predictors.offset, rulings:
-        if column is not None:
-            parts.append(column[:, None].astype(float))
     key = np.column_stack(
         [(part * np.sqrt(np.arange(2, part.shape[1] + 2))).sum(axis=1) for part in parts]
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import DataError
+from fdarobust.families.laws import ErrorLaws, wild_density
 from fdarobust.solver import Loss
 
 # Means stay within exp(-LARGEST_ETA) and its inverse, so that their squares are still finite.
@@ -88,6 +89,8 @@ class Family(ABC):
         estimated as a part of the offset, and takes the intercept's place in the results.
     takes_exposure : bool
         The mean is a rate times ``exposure=``.
+    cost_of_faults : float
+        The deviance that it takes to believe in more bad responses than a stray one.
     """
 
     name: ClassVar[str]
@@ -99,6 +102,7 @@ class Family(ABC):
     has_known_scale: ClassVar[bool] = False
     has_baseline: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
+    cost_of_faults: ClassVar[float] = 0.0
 
     @property
     def has_dispersion(self) -> bool:
@@ -219,16 +223,26 @@ class Family(ABC):
         """
         return self
 
-    def sound_laws(
-        self, y: Floats, eta: Floats, variance: Floats, weights: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    # Telling faults
+
+    def error_laws(self, y: Floats, eta: Floats, variance: Floats, weights: Floats) -> ErrorLaws:
         """The laws that a sound response may follow, around a held-out ``eta`` of this variance.
 
-        Returns the density (L, n) of ``y`` under each of L laws, and each row's mean and standard
-        deviation. The default method chooses among them; it has its own laws for additive errors.
+        ``weights`` are those of the rows now taken to be sound, and zero for the others.
         """
         mean = self.mean(eta)
-        return np.exp(self.log_density(y, eta))[None], mean, np.sqrt(self.variance(mean))
+        standardised = (y - mean) / np.sqrt(self.variance(mean) + LEAST_WEIGHT)
+        return ErrorLaws.equally_likely(np.exp(self.log_density(y, eta))[None], standardised)
+
+    def fault_density(
+        self, y: Floats, eta: Floats, weights: Floats, faults: Bools, scale: float
+    ) -> Floats:
+        """The density of each response if it is bad. ``scale`` is that of `error_laws`."""
+        return wild_density(y, y - self.mean(eta), weights, faults, scale)
+
+    def may_be_fault(self, y: Floats, weights: Floats) -> Bools:
+        """The responses that can be bad. The others stay, however badly they are predicted."""
+        return np.ones(len(y), dtype=bool)
 
     # Inference and reporting
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import DataError, OptionError
 from fdarobust.families.base import (
     LARGEST_ETA,
@@ -17,11 +17,12 @@ from fdarobust.families.base import (
     Predictive,
     interval_levels,
 )
+from fdarobust.families.laws import ErrorLaws
 from fdarobust.solver import LogisticLoss, Loss, PoissonLoss
 
 ALPHA_RANGE = 1e-6, 1e3
 # The values of alpha that are tried for the sound rows, and for a prediction interval.
-SOUND_ALPHAS = np.geomspace(1e-4, 3, 12)
+SOUND_ALPHAS = np.geomspace(1e-4, ALPHA_RANGE[1], 22)
 HELD_OUT_ALPHAS = np.geomspace(1e-6, 30, 80)
 # The log of a count's mean is never taken to be less certain than this.
 MOST_LOG_VARIANCE = 4.0
@@ -51,16 +52,18 @@ class CountFamily(LogLinkFamily):
     def probability_below(self, y: Floats, mu: Floats) -> Floats:
         return self.cdf(y - 1, mu)
 
-    def sound_laws(
-        self, y: Floats, eta: Floats, variance: Floats, weights: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def error_laws(self, y: Floats, eta: Floats, variance: Floats, weights: Floats) -> ErrorLaws:
         """Counts that vary more than a Poisson law allows are no faults, whatever the family."""
-        alphas = SOUND_ALPHAS[:, None] + np.minimum(variance, SOUND_ALPHAS[-1])
-        logs = NegativeBinomial(alphas).log_density(y, eta)  # type: ignore[arg-type]
-        # No one row may count against a law by more than 5 in the log density.
-        typical = alphas[np.argmax(np.maximum(logs, logs.max(axis=0) - 5) @ weights)]
+        laws = _predictive_law(SOUND_ALPHAS[:, None], variance)
+        logs = laws.log_density(y, eta)
+        alpha = laws.alpha[np.argmax(logs @ weights)]  # type: ignore[index]
         mean = self.mean(eta)
-        return np.exp(logs), mean, np.sqrt(np.maximum(mean, 1) * (1 + typical * mean))
+        sd = np.sqrt(np.maximum(mean, 1) * (1 + alpha * mean))
+        return ErrorLaws.equally_likely(np.exp(logs), (y - mean) / sd)
+
+    def may_be_fault(self, y: Floats, weights: Floats) -> Bools:
+        """Extra zeros are a common feature of counts, and they are part of the mean."""
+        return y > 0
 
     def held_out_dispersion(
         self, y: Floats, eta: Floats, variance: Floats, weights: Floats

@@ -10,6 +10,7 @@ from scipy import special
 from fdarobust._numerics import median, robust_sd
 from fdarobust._typing import Floats
 from fdarobust.families.base import Family, Predictive, StandardResponse, interval_levels
+from fdarobust.families.laws import ErrorLaws, two_piece_t_laws
 from fdarobust.solver import HuberLoss, Loss
 
 
@@ -60,6 +61,9 @@ class Gaussian(Family):
 
     def loss(self, y: Floats) -> Loss:
         return HuberLoss()
+
+    def error_laws(self, y: Floats, eta: Floats, variance: Floats, weights: Floats) -> ErrorLaws:
+        return two_piece_t_laws(y, eta, variance, weights)
 
     def log_likelihood(
         self, y: Floats, eta: Floats, weights: Floats, copies: Floats, penalty: float, unit: float

@@ -56,6 +56,7 @@ class Training:
         if name not in self._curve_models:
             # A fault that was set aside must not be filled into new curves.
             rows = np.flatnonzero(self.estimate.weights[self.estimate.place])
+            rows = rows[np.argsort(self.estimate.place[rows], kind="stable")]
             curves = self.sample.predictors.curves[name][rows[thin(len(rows), MOST_CURVES)]]
             self._curve_models[name] = learn_from_gaps(curves)
         return self._curve_models[name]
@@ -147,7 +148,11 @@ def describe_subjects(training: Training) -> Subjects | None:
     variance = mixed.working.ratio * mixed.error_variance * unit**2
     intercepts, names = mixed.working.intercepts, plain_ids(labels, "subjects")
     assert intercepts is not None
-    return Subjects(float(variance), names, effects * unit, intercepts.reliability)
+    # The problem numbers the subjects in its own order.
+    clusters = np.empty(len(names), dtype=int)
+    clusters[training.sample.subjects] = estimate.problem.clusters[estimate.place]
+    reliability = intercepts.reliability[clusters]
+    return Subjects(float(variance), names, effects[clusters] * unit, reliability)
 
 
 def check_linearity(estimate: Estimate, effects: Floats) -> Floats | None:

@@ -49,7 +49,7 @@ class Sampling:
     @classmethod
     def of(cls, fit: Estimate, copies: Floats) -> Sampling:
         working, problem = fit.mixed.working, fit.problem
-        rows = problem.rows.searchsorted(working.problem.rows)
+        rows = fit.place[working.problem.rows]
         subjects = problem.take(rows).clusters if problem.has_repeats else None
         if subjects is not None:
             fewest = 2 if working.intercepts is None else ENOUGH_SUBJECTS

@@ -99,7 +99,8 @@ def _serial_correlation(fit: Estimate) -> float | None:
     problem = fit.problem
     mean = problem.family.mean(fit.held_out)
     resid = (problem.y - mean) / np.sqrt(problem.family.variance(mean) + 1e-12)
-    rows = (fit.used > 0) & np.isfinite(resid)
+    as_given = problem.rows.argsort()
+    rows = as_given[((fit.used > 0) & np.isfinite(resid))[as_given]]
     steps = np.diff(problem.y[rows])
     # Rows that were sorted by the response are in no order of time.
     if (steps >= 0).all() or (steps <= 0).all():

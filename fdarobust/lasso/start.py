@@ -14,9 +14,9 @@ from fdarobust.options import FitOptions
 from fdarobust.problem import Problem
 from fdarobust.solver import Batch, CheckLoss, Solution
 from fdarobust.solver.problem import IN_MODEL_ABOVE
+from fdarobust.tuning import TUNING
 
 TOL = 3e-2
-SHARE_OF_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def _lam_by_rule(unit: Batch) -> float:
     scores = unit.loss.linearize(unit.y, np.zeros(1), np.full(1, 1e-3))[0]
     spread = unit.groups.sum(unit.designs[0].squares[unit.n_free :]) / len(weights)
     noise = np.median(np.sqrt(weights @ scores**2 * spread) / unit.lam[0]) or 1.0
-    return float(SHARE_OF_NOISE * (1 + np.log(count)) ** 1.5 * noise)
+    growth = (1 + np.log(count)) ** TUNING.start_penalty_growth
+    return float(TUNING.start_penalty * growth * noise)
 
 
 def _held_out(batch: Batch, solution: Solution) -> Floats:

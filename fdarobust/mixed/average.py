@@ -18,9 +18,8 @@ from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.reml import HOPELESS
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Coefficients
+from fdarobust.tuning import TUNING
 
-# Neither score is a true likelihood of the fits, so differences in them are discounted.
-TEMPERATURE = 2.0
 # A row whose held-out variance is larger than this is the only one of its kind.
 ALONE = 1e5
 # With more rows than this the likeliest fit is all that counts, and the others are not scored.
@@ -31,7 +30,7 @@ NO_SAY = 0.02
 
 
 def votes(deviances: Floats) -> Floats:
-    weights = np.exp((deviances.min() - deviances) / (2 * TEMPERATURE))
+    weights = np.exp((deviances.min() - deviances) / (2 * TUNING.temperature))
     return weights / weights.sum()
 
 
@@ -131,8 +130,7 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
                 counts = working.counts * (variance[0] < ALONE)
             loss = working.loss(working.response - resid, counts)
             scored.append((prior, posterior, multiples, resid, variance))
-            # The marginal likelihood of a linearised 0/1 response favours too much shrinkage.
-            trust = 0.2 if working.likelihood.known_scale else 0.5
+            trust = TUNING.marginal_share_for_labels if working.likelihood.known_scale else 0.5
             scores.append(trust * posterior.deviances[plausible] + (1 - trust) * loss)
     shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
 

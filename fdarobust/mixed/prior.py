@@ -11,10 +11,7 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.problem import Block
 from fdarobust.solver import Groups
-
-# A shape ends at this many times its cutoff, where its variance has fallen 50-fold.
-REACH = 2.5
-FEWEST_MODES = 24
+from fdarobust.tuning import TUNING
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,8 @@ class Shape:
         if (known := block.shapes.get(self)) is not None:
             return known
         if block.prior is None:
-            size = max(FEWEST_MODES, block.frequencies.searchsorted(REACH * self.cutoff))
+            within_reach = block.frequencies.searchsorted(TUNING.reach * self.cutoff)
+            size = max(TUNING.fewest_modes, within_reach)
             squares = block.frequencies[:size] ** 2
             shape = (1 + squares) ** self.slope / (1 + squares / self.cutoff**2) ** (2 + self.slope)
         else:
@@ -41,8 +39,8 @@ class Shape:
         return block.shapes.setdefault(self, shape)
 
 
-SMOOTH = tuple(map(Shape, (1, 4, 16, 60, 250)))
-SLOPED = tuple(Shape(cutoff, 1) for cutoff in (20, 60))
+SMOOTH = tuple(map(Shape, TUNING.cutoffs))
+SLOPED = tuple(Shape(cutoff, 1) for cutoff in TUNING.sloped_cutoffs)
 WHITE = Shape(np.inf)
 
 

@@ -12,9 +12,10 @@ from scipy.linalg.lapack import dpotrf
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.mixed.posterior import SIGNALS, Spectrum, row_gram
-from fdarobust.mixed.prior import Prior, Shape, ladder
+from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
 from fdarobust.mixed.regression import Likelihood, compress
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Block
 from fdarobust.solver import Groups
 
 # A change of deviance too small to pursue, and one too large to come back from.
@@ -39,6 +40,13 @@ def climb(
     return found
 
 
+def plausible_shapes(
+    blocks: Sequence[Block], spectrum: Callable[[Shape], AnySpectrum]
+) -> list[tuple[Shape, AnySpectrum]]:
+    """The level and the rising shapes that these blocks and the data allow."""
+    return [*climb(ladder(blocks), spectrum), *climb(ladder(blocks, SLOPED), spectrum)]
+
+
 def _likeliest(found: Sequence[tuple[Shape, Spectrum]]) -> tuple[Shape, float, float]:
     shape, best = min(found, key=lambda pair: pair[1].deviances.min())
     return shape, best.likeliest, float(best.deviances.min())
@@ -47,12 +55,11 @@ def _likeliest(found: Sequence[tuple[Shape, Spectrum]]) -> tuple[Shape, float, f
 def shared_prior(working: Working, terms: Sequence[int]) -> tuple[Prior, float]:
     """The likeliest prior that gives all of ``terms`` one shape and scale, and its deviance."""
     blocks = working.problem.blocks
-    shape, multiple, deviance = _likeliest(
-        climb(
-            ladder(blocks[j] for j in terms),
-            lambda shape: working.posterior(Prior.shared(blocks, terms, shape)),
-        )
-    )
+
+    def posterior(shape: Shape) -> Spectrum:
+        return working.posterior(Prior.shared(blocks, terms, shape))
+
+    shape, multiple, deviance = _likeliest(plausible_shapes([blocks[j] for j in terms], posterior))
     return Prior.shared(blocks, terms, shape).scaled(multiple), deviance
 
 

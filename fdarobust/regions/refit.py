@@ -12,6 +12,8 @@ from fdarobust.mixed.average import fit
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
 from fdarobust.regions.support import Regions, find_regions
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.held_out import HeldOut
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import Found
 from fdarobust.terms.base import Term
@@ -49,7 +51,7 @@ def locate(working: Working, prior: Prior, terms: Mapping[int, LinearTerm]) -> d
     return dict(zip(wanted, found, strict=True))
 
 
-def restrict(smooth: Found, terms: Sequence[Term]) -> tuple[Found, list[Term]]:
+def restrict(smooth: Found, flags: Flags, terms: Sequence[Term]) -> tuple[Found, list[Term]]:
     """The fit on the regions, with the same curves, and its terms.
 
     A smooth function can bend to make a fault in some curves harmless, which would pass for a
@@ -58,7 +60,7 @@ def restrict(smooth: Found, terms: Sequence[Term]) -> tuple[Found, list[Term]]:
     working, prior, terms = smooth.fit.working, smooth.fit.prior, list(terms)
     if not (wanted := {j: term for j, term in with_regions(terms).items() if j in prior.terms}):
         return smooth, terms
-    unusual = smooth.passes.flags.unusual(list(wanted)) & ~working.problem.protected
+    unusual = flags.unusual(list(wanted)) & ~working.problem.protected
     located = locate(ordinary := working.reweighted(working.weights * ~unusual), prior, wanted)
     blocks = list(working.problem.blocks)
     for j, regions in located.items():
@@ -69,8 +71,9 @@ def restrict(smooth: Found, terms: Sequence[Term]) -> tuple[Found, list[Term]]:
         prior = prior.joined(Prior({j: regions.variance / modes.roughness}))
     final = fit(replace(ordinary, problem=replace(working.problem, blocks=blocks)), [prior])
     if (working.weights * unusual).any():
-        widening = np.sqrt((1 + final.variance) / (1 + working.ratio))
-        missed = np.abs(smooth.passes.judge(final).standardised) * widening > BULK
+        held_out = HeldOut(final)
+        standardised = held_out.laws(final.working.counts > 0).standardised
+        missed = np.abs(standardised) * held_out.spread > BULK
         if missed[unusual].mean() < MOSTLY_FITTED:
             weights = working.weights * ~(unusual & missed)
             final = fit(final.working.reweighted(weights), [prior])

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from fdarobust._numerics import any_in_row
+from fdarobust._numerics import any_in_row, median
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.labels import show_axis
 from fdarobust.estimate import Estimate
+from fdarobust.families.binomial import class_share
+from fdarobust.families.laws import untied_sd
 from fdarobust.fit.fit import Fit
-from fdarobust.robust.rows import BULK, RowModel
+from fdarobust.robust.rows import BULK
 
 VERDICTS = (
     "ordinary",
@@ -77,13 +79,15 @@ def _verdicts(fit: Estimate, dropped: Bools) -> np.ndarray:
     in_model, covariate = any_in_row(flags.terms & kept), flags.odd_covariate
     missed = np.abs(fit.standardised) > BULK
     if problem.family.has_classes:
-        missed = _label_probability(fit) < DOUBTED_BELOW * RowModel(problem).marginal
+        missed = _label_probability(fit) < DOUBTED_BELOW * class_share(problem.y, problem.weights)
     # The other methods set nothing aside, and only report the rows that they miss grossly.
     bad = (fit.weights == 0) if fit.options.method == "robust" else ~fit.sound
     bad &= ~problem.protected
     # Predictors that others resemble cannot account for a response that is far from all others.
-    strangeness = flags.strangeness(np.flatnonzero(kept).tolist(), company=True)
-    extreme_response = missed & ~RowModel(problem).ordinary_response & (strangeness < BULK)
+    strangeness = flags.strangeness(np.flatnonzero(kept).tolist())
+    centred = problem.y - median(problem.y, problem.weights)
+    far_from_all = np.abs(centred) > BULK * untied_sd(centred, problem.y, problem.weights)
+    extreme_response = missed & far_from_all & (strangeness < BULK)
     cases = {
         "dropped": dropped,
         "bad curve": bad & in_model & ~extreme_response,

@@ -9,6 +9,7 @@ import numpy as np
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.estimate import Estimate, LassoStep, Setup
+from fdarobust.families.laws import ErrorLaws
 from fdarobust.lasso.criteria import CrossValidation
 from fdarobust.lasso.method import step_of
 from fdarobust.lasso.search import COARSE, Search, search
@@ -20,15 +21,13 @@ from fdarobust.options import FitOptions
 from fdarobust.regions.refit import restrict
 from fdarobust.robust import search as robust
 from fdarobust.robust.flags import blanked
+from fdarobust.robust.held_out import HeldOut
 from fdarobust.robust.nonlinear import add_kernel
-from fdarobust.robust.passes import Passes
-from fdarobust.robust.rows import RowModel
 from fdarobust.solver import CheckLoss
+from fdarobust.tuning import TUNING
 
-# The lasso only starts the search, so it gets each curve's smoothest modes.
-START_MODES = 24
-# A curve with less pull than this share of lam is constant, or was shut out by the user's lam.
-NO_PULL = 1e-3
+# A lam that the user gives shuts out the curves whose score is under this share of it.
+SHUT_OUT_UNDER = 1e-3
 
 
 class DefaultEstimate(Estimate):
@@ -38,13 +37,12 @@ class DefaultEstimate(Estimate):
         super().__init__(setup)
         self._tuned: Penalised | None = None
         start = self._start()
-        self.eligible = np.flatnonzero(~(start.nearness <= NO_PULL)).tolist()
-        passes, progress = Passes(RowModel(self.problem), self.flags), self.options.control.progress
-        found = robust.search(passes, start, self.eligible, progress)
+        self.eligible, progress = self._eligible(start), self.options.control.progress
+        found = robust.search(self.problem, self.flags, start, self.eligible, progress)
         if not self.options.nonlinear:
-            found, self.terms = restrict(found, self.terms)
+            found, self.terms = restrict(found, self.flags, self.terms)
             self.problem = found.fit.working.problem
-        elif (bent := add_kernel(found, self.curves, self.eligible, progress)) is not None:
+        elif bent := add_kernel(found, self.flags, self.curves, self.eligible, progress):
             found, self.linear_fit = bent.found, bent.linear
             self.terms = [*self.terms, bent.kernel]
             self.whole_blocks = [*self.whole_blocks, found.fit.working.problem.blocks[-1]]
@@ -55,9 +53,19 @@ class DefaultEstimate(Estimate):
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
         self.coefficients = found.fit.coefficients
 
+    def _eligible(self, start: Start) -> list[int]:
+        """The blocks that vary and that the user's ``lam`` has not shut out."""
+        counted = self.problem.weights > 0
+        varies = [block.columns.any(where=counted[:, None]) for block in self.problem.blocks]
+        shut_out = (start.nearness <= SHUT_OUT_UNDER) & (self.options.lam is not None)
+        return np.flatnonzero(np.array(varies, dtype=bool) & ~shut_out).tolist()
+
     def _start(self) -> Start:
         """The lasso is tuned by a search only if the user says how."""
-        options, problem = self.options, blanked(self.problem, self.flags.terms, START_MODES)
+        options, problem = (
+            self.options,
+            blanked(self.problem, self.flags.terms, TUNING.fewest_modes),
+        )
         weights = problem.penalty_weights
         if options.asks_for_tuning:
             self._tuned = fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
@@ -73,7 +81,7 @@ class DefaultEstimate(Estimate):
         if self._tuned is not None:
             return self._tuned
         whole = replace(self.problem, blocks=self.setup.problem.blocks)
-        problem = blanked(whole, self.flags.for_blocks(whole).terms, START_MODES)
+        problem = blanked(whole, self.flags.for_blocks(whole).terms, TUNING.fewest_modes)
         options = _fixed(self.options, self.step.lam, self.step.phi)
         return fit_penalised(problem, self.plan, options, CheckLoss(), COARSE)
 
@@ -100,7 +108,7 @@ class DefaultEstimate(Estimate):
     @property
     def sound(self) -> Bools:
         kept = self.weights > 0
-        return sound if (sound := kept & self.found.judgement.sound).any() else kept
+        return kept & ~self.found.verdicts.doubted
 
     @property
     def linear(self) -> Floats:
@@ -111,13 +119,17 @@ class DefaultEstimate(Estimate):
         alone = (self.mixed.variance > ALONE) & (self.weights > 0)
         return np.where(alone, np.nan, self.mixed.held_out)
 
+    @cached_property
+    def _laws(self) -> ErrorLaws:
+        return HeldOut(self.mixed).laws(self.sound)
+
     @property
     def standardised(self) -> Floats:
-        return self.found.judgement.standardised
+        return self._laws.standardised
 
     @property
     def scale(self) -> float:
-        return self.found.judgement.scale
+        return self._laws.scale
 
     @property
     def freedom(self) -> Floats:

@@ -11,10 +11,7 @@ import numpy as np
 from fdarobust._numerics import any_in_row
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.problem import NO_CURVES, Problem
-from fdarobust.robust.screen import FLAG_ABOVE, Screen, covariate_outlyingness, learn_screen
-
-# The outlyingness that is as strange as one unit of isolation.
-DISTANT = 7.0
+from fdarobust.robust.screen import FLAG_ABOVE, Screen, learn_screen, screen_covariates
 
 
 @dataclass(frozen=True)
@@ -27,14 +24,15 @@ class Flags:
         How far the curve lies from the bulk.
     isolation : (n, curves)
         How badly the other rows' curves, unusual ones too, can make it up. 1 is typical.
-    covariates : (n, covariates)
-        Robust z-scores.
+    covariates, covariate_isolation : (n, covariates)
+        Robust z-scores, and z-scores among all the other rows, unusual ones too.
     """
 
     screens: list[Screen]
     outlyingness: Floats
     isolation: Floats
     covariates: Floats
+    covariate_isolation: Floats
     source_of: Ints
 
     @cached_property
@@ -68,27 +66,22 @@ class Flags:
         rows = any_in_row(self.terms[:, list(terms)])
         return rows & (rows.mean() < 0.5)
 
-    def strangeness(self, terms: Sequence[int], company: bool = False) -> Floats:
-        """Each row's largest isolation among its unusual values; 0 if it has none.
+    def worst_outlyingness(self, terms: Sequence[int]) -> Floats:
+        """Each row's largest outlyingness over these blocks' curves and the covariates."""
+        columns = np.hstack([self.outlyingness[:, self.sources(terms)], self.covariates])
+        return columns.max(axis=1, initial=0)
 
-        A curve that lies far out counts as isolated, whatever its ``company``, unless that is set.
-        """
-        curves, covariates = self._strangeness
-        own = curves[int(company)][self.sources(terms)]
-        return np.maximum(own.max(axis=0, initial=0), covariates)
-
-    @cached_property
-    def _strangeness(self) -> tuple[Floats, Floats]:
-        """Of each curve, (2, curves, n) without and with company, and of the worst covariate."""
-        curves = np.array(
-            [np.maximum(self.isolation, self.outlyingness / DISTANT).T, self.isolation.T]
-        )
-        covariates = self.covariates * (self.covariates > FLAG_ABOVE)
-        return curves * (self.outlyingness.T > FLAG_ABOVE), covariates.max(axis=1, initial=0)
+    def strangeness(self, terms: Sequence[int]) -> Floats:
+        """Each row's largest isolation among its flagged values; 0 if it has none."""
+        sources = self.sources(terms)
+        of_curves = self.isolation[:, sources] * (self.outlyingness[:, sources] > FLAG_ABOVE)
+        of_covariates = self.covariate_isolation * (self.covariates > FLAG_ABOVE)
+        return np.hstack([of_curves, of_covariates]).max(axis=1, initial=0)
 
     def take(self, rows: Ints | Bools) -> Flags:
-        parts = self.outlyingness[rows], self.isolation[rows], self.covariates[rows]
-        return Flags(self.screens, *parts, self.source_of)
+        of_curves = self.outlyingness[rows], self.isolation[rows]
+        of_covariates = self.covariates[rows], self.covariate_isolation[rows]
+        return Flags(self.screens, *of_curves, *of_covariates, self.source_of)
 
 
 def blanked(problem: Problem, cells: Bools, most_columns: int | None = None) -> Problem:
@@ -112,5 +105,5 @@ def screen_problem(problem: Problem) -> Flags:
             curves, problem.rows, problem.weights
         )
         screens.append(screen)
-    covariates = covariate_outlyingness(problem.covariates, problem.weights)
-    return Flags(screens, outlyingness, isolation, covariates, problem.source_of)
+    covariates = screen_covariates(problem.covariates, problem.weights)
+    return Flags(screens, outlyingness, isolation, *covariates, problem.source_of)

@@ -8,17 +8,13 @@ import numpy as np
 
 from fdarobust._numerics import MAD_TO_SD, median, principal_axes, quantile, robust_sd, thin
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.families.laws import untied
+from fdarobust.tuning import TUNING
 
-MOST_BINS = 64
 MOST_ROWS = 2000
-MOST_COMPONENTS = 10
-CORE_SHARE = 0.55
 CONCENTRATION_STEPS = 3
-FLAG_ABOVE = 3.0
-# So large a share of curves so far out would mask each other, and has no say in the final spread.
-MASKING_SHARE, FAR_OUT = 0.25, 10.0
-# Variation under this share of the largest is too faint to make a curve unusual.
-FAINT = 1e-3
+FLAG_ABOVE = TUNING.unusual_beyond
+SHARE, FAR, TYP = 0.25, 10.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class Screen:
         centred = standard - self.mean
         scores = centred @ self.axes
         outside = (centred - scores @ self.axes.T) / max(self.typical[1], self.spread[1]) ** 1.5
-        white = np.hstack([scores / self.sds, 1.5 * outside])
+        white = np.hstack([scores / self.sds, TUNING.outside_weight * outside])
         return white / np.maximum(np.sqrt(np.vecdot(white, white)) / 1e3, 1)[:, None]
 
     def _distances(self, standard: Floats) -> Floats:
@@ -78,31 +74,11 @@ class Screen:
 
 
 def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Floats, Floats]:
-    """The screen of these rows of ``curves``, and each one's outlyingness and isolation.
-
-    It concentrates on the most central curves, then widens to all that are not flagged.
-    """
+    """The screen of these rows of ``curves``, and each one's outlyingness and isolation."""
     some = thin(len(rows), MOST_ROWS)
     binned, weights = _binned(curves[rows[some]]), counts[some]
-    centre = median(binned, weights)
-    deviations = np.abs(binned - centre)
-    unit = MAD_TO_SD * median(deviations, weights)
-    # Where nearly all curves agree, a small departure must not count as infinitely far.
-    floor = np.maximum(0.1 * unit.mean(), quantile(deviations, 0.9, weights) / 4 * (unit == 0))
-    unit = np.maximum(unit, np.maximum(floor, 1e-12 * np.abs(centre).max()))
-    unit[unit == 0] = unit.max() or 1.0
-    nothing = np.zeros(0)
-    screen = Screen(centre, unit, nothing, nothing, nothing, nothing, nothing)
+    screen = _concentrate(binned, weights)
     standard = screen.standardise(binned)
-
-    outlyingness = np.einsum("ij,ij->i", standard, standard)
-    for _ in range(CONCENTRATION_STEPS):
-        core = outlyingness <= quantile(outlyingness, CORE_SHARE, weights) * (1 + 1e-12) + 1e-12
-        screen = _refit(screen, standard, weights, core)
-        outlyingness = np.maximum(screen._outlyingness(standard) + 10, 0)
-    near, core = outlyingness <= 10 + FAR_OUT, outlyingness <= 10 + FLAG_ABOVE
-    near |= np.average(~near, weights=weights) < MASKING_SHARE
-    screen = _refit(screen, standard[near], weights[near], core[near])
 
     white = screen.whitened(standard)
     root, fitted = leverage_root((white.T * weights) @ white), np.zeros(len(rows))
@@ -110,20 +86,47 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
     outlyingness, leverage = np.empty((2, len(rows)))
     for part in np.array_split(np.arange(len(rows)), 1 + len(rows) // (2 * MOST_ROWS)):
         if len(some) < len(rows):
-            white = screen.whitened(standard := screen.standardise(curves[rows[part]]))
+            standard = screen.standardise(curves[rows[part]])
+            white = screen.whitened(standard)
         outlyingness[part] = screen._outlyingness(standard)
         scores = white @ root
         leverage[part] = np.vecdot(scores, scores)
     isolation = held_out_distance(leverage, fitted)
     # The median can be one training curve, which a saved model must not hold.
-    screen = replace(screen, centre=centre + unit * screen.mean, mean=0 * screen.mean)
-    return screen, outlyingness, isolation / (float(median(isolation, counts)) or 1e-3)
+    screen = replace(screen, centre=screen.centre + screen.unit * screen.mean, mean=0 * screen.mean)
+    # Curves that are all alike, such as days without rain, say nothing of how much curves differ.
+    typical = median(isolation, untied(outlyingness.round(9), counts))
+    return screen, outlyingness, isolation / (float(typical) or TUNING.faint)
+
+
+def _concentrate(binned: Floats, weights: Floats) -> Screen:
+    """Fit the components to the most central curves, and then to all that those do not flag."""
+    centre = median(binned, weights)
+    deviations = np.abs(binned - centre)
+    unit = MAD_TO_SD * median(deviations, weights)
+    # Where most curves agree, a small departure must not count as infinitely far.
+    unit = np.where(unit > 0, unit, weights @ deviations / weights.sum())
+    unit = np.maximum(unit, max(TUNING.least_spread * unit.mean(), 1e-12 * np.abs(centre).max()))
+    unit[unit == 0] = 1.0
+    nothing = np.zeros(0)
+    screen = Screen(centre, unit, nothing, nothing, nothing, nothing, nothing)
+    standard = screen.standardise(binned)
+
+    distances = np.vecdot(standard, standard)
+    for _ in range(CONCENTRATION_STEPS):
+        edge = quantile(distances, TUNING.core_share, weights)
+        core = distances <= edge + 1e-11 * (1 + abs(edge))
+        screen = _refit(screen, standard, weights, core)
+        distances = screen._outlyingness(standard)
+    near = distances <= FAR
+    near |= np.average(~near, weights=weights) < SHARE
+    return _refit(screen, standard[near], weights[near], distances[near] <= FLAG_ABOVE)
 
 
 def leverage_root(gram: Floats) -> Floats:
     """Return ``root`` such that a whitened curve's ridge leverage is ``|curve @ root|**2``."""
     strength, axes = np.linalg.eigh(gram)
-    return axes / np.sqrt(np.maximum(strength, 0) + len(gram) / 8)
+    return axes / np.sqrt(np.maximum(strength, 0) + TUNING.isolation_ridge * len(gram))
 
 
 def held_out_distance(leverage: Floats, weights: Floats | float = 1.0) -> Floats:
@@ -137,40 +140,47 @@ def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Sc
     centred = (standard[core] - mean) * np.sqrt(share)[:, None]
     variances, axes = principal_axes(centred)
     variances = np.maximum(variances, 1e-12)
-    strong = (variances > FAINT**2 * variances[0]).sum()
-    count = max(1, min(MOST_COMPONENTS, core.sum() // 5, len(mean) // 2, strong))
+    strong = (variances > TUNING.faint**2 * variances[0]).sum()
+    estimable = min(core.sum() // TUNING.rows_per_component, len(mean) // 2)
+    count = max(1, min(TUNING.screen_components, estimable, strong))
     axes = axes[:, :count].copy()  # laid out as when loaded, so that both round alike
     screen = replace(screen, mean=mean, axes=axes, sds=np.sqrt(variances[:count]))
     distances = screen._distances(standard)
     typical = median(distances, weights)
     spread = MAD_TO_SD * median(np.abs(distances - typical), weights)
-    floor = np.array([0.1, np.cbrt(FAINT**2 * max(variances[0], 1))])
+    floor = np.array([TUNING.least_spread, np.cbrt(TUNING.faint**2 * max(variances[0], 1))])
     return replace(
-        screen, typical=typical, spread=np.maximum(spread, np.maximum(floor, typical / 20))
+        screen, typical=typical, spread=np.maximum(spread, np.maximum(floor, TYP * typical))
     )
 
 
 def _bin_edges(n_points: int) -> Ints:
-    return np.linspace(0, n_points, min(n_points, MOST_BINS) + 1).round().astype(int)
+    return np.linspace(0, n_points, min(n_points, TUNING.screen_bins) + 1).round().astype(int)
 
 
 def _binned(curves: Floats) -> Floats:
-    if curves.shape[1] <= MOST_BINS:
+    if curves.shape[1] <= TUNING.screen_bins:
         return curves
     edges = _bin_edges(curves.shape[1])
     return np.add.reduceat(curves, edges[:-1], axis=1) / np.diff(edges)
 
 
-def covariate_outlyingness(covariates: Floats, weights: Floats) -> Floats:
-    """Robust z-scores in each column that is not an indicator.
+def screen_covariates(covariates: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The outlyingness and the isolation of each value, in each column that is not an indicator.
 
-    A column that is mostly one value, such as a dose that most rows lack, is judged on the rest.
+    Both are z-scores: by the median and MAD, and by the mean and SD of all the other rows. A column
+    that is mostly one value, such as a dose that most rows lack, is judged on the rest.
     """
-    result = np.zeros_like(covariates)
-    for column, scores in zip(covariates.T, result.T, strict=True):
-        usual = column == median(column, weights)
-        rows = ~usual if np.average(usual, weights=weights) > 0.3 else slice(None)
-        if len(np.unique(column[rows])) > 5:
-            deviations = column[rows] - median(column[rows], weights[rows])
-            scores[rows] = np.abs(deviations) / (robust_sd(deviations, weights[rows]) or 1.0)
-    return result
+    outlyingness, isolation = np.zeros((2, *covariates.shape))
+    for k, column in enumerate(covariates.T):
+        if len(np.unique(column)) <= TUNING.rows_per_component:
+            continue
+        counts = untied(column, weights)
+        deviations = column - median(column, counts)
+        deviations /= robust_sd(deviations, counts) or 1.0
+        # The commonest value is never unusual, wherever the others lie.
+        outlyingness[:, k] = np.abs(deviations) * (counts == weights)
+        squares = np.minimum(outlyingness[:, k], 1e50) ** 2
+        others = np.maximum(counts @ squares - counts * squares, 0) / counts.sum()
+        isolation[:, k] = outlyingness[:, k] / np.sqrt(np.maximum(others, 1))
+    return outlyingness, isolation

@@ -1,119 +1,141 @@
-"""The search for the default fit: the rows and the curves in turn."""
+"""The search for the default fit: judging the rows and choosing the curves, in turn."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
 
 import numpy as np
 
+from fdarobust._numerics import median, quantile, thin
 from fdarobust._resources import progress_bar
+from fdarobust._typing import Bools
 from fdarobust.lasso.start import Start
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import Average, fit
-from fdarobust.mixed.prior import SLOPED, Prior, Shape, ladder
+from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
-from fdarobust.robust.passes import Passes, Rows
-from fdarobust.robust.rows import BULK, Judgement
-from fdarobust.robust.selection import Choice, choose_curves, evidence_needed
-from fdarobust.robust.starts import FIRST_SHAPE, first_rows
+from fdarobust.problem import Problem
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.held_out import HeldOut
+from fdarobust.robust.rows import Verdicts, judge_rows
+from fdarobust.robust.selection import Choice, choose_curves
+from fdarobust.robust.sketch import sketch
+from fdarobust.tuning import TUNING
 
 MOST_ROUNDS = 6
-# The rows are judged again under a prior that lowers the deviance by this much a row.
-FAR_BETTER = 0.3
-# An empty model is refused if it raises the held-out deviance by this many scales' cost a curve.
-PLAINLY = 2.0
+# The first round looks at this many rows, if there are over twice as many.
+FIRST_ROWS = 2000
 
 
 @dataclass(frozen=True)
 class Found:
-    """The final fit, and the choice of curves behind it."""
+    """The final fit, with the verdicts on the rows and the choice of curves behind it."""
 
-    passes: Passes
     fit: Average
+    verdicts: Verdicts
     choice: Choice
     converged: bool
 
-    @cached_property
-    def judgement(self) -> Judgement:
-        """The rows as the final fit sees them."""
-        return self.passes.judge(self.fit)
 
-
-def search(whole: Passes, start: Start, eligible: Sequence[int], progress: bool | None) -> Found:
-    def unsketched(working: Working) -> Working:
-        if working.problem.blocks is whole.problem.blocks:
-            return working
-        return replace(working, problem=replace(whole.problem, family=working.problem.family))
-
-    terms = np.flatnonzero(start.kept).tolist()
+def search(
+    problem: Problem, flags: Flags, start: Start, eligible: Sequence[int], progress: bool | None
+) -> Found:
+    """``eligible`` are the blocks that may enter the model."""
     with progress_bar("Fitting", 3, progress) as bar:
-        passes, rows = first_rows(whole, start, eligible)
-        equal = passes.readmit(rows)
-        discounted = cache(partial(passes.discount_tails, rows, equal))
+        if problem.protected[problem.weights > 0].all():
+            working = Working.initial(problem, np.ones(len(problem)))
+            verdicts, settled = Verdicts.keeping_all(working), True
+            choice = _choose(verdicts, _first_terms(start, eligible), eligible)
+        else:
+            verdicts, choice = _first_round(problem, flags, start, eligible)
+            bar.update()
+            verdicts, choice, settled = _later_rounds(flags, verdicts, choice, eligible)
         bar.update()
-        for turn in range(MOST_ROUNDS):
-            # A discount favours the curves that set it. A lone curve has no rival to wrong, and
-            # the final fit can then reuse its posteriors.
-            judged = discounted() if len(eligible) == 1 else equal.working
-            deviance = judged.posterior(rows.prior).deviances.min()  # while it is still remembered
-            working = unsketched(judged)
-            weighing = _for_weighing(whole, working, rows.prior.terms)
-            choice = choose_curves(weighing, terms or eligible[:1], eligible)
-            bar.update(turn == 0)
-            terms = [j for j in choice.prior.terms if j not in choice.shared]
-            # Other curves, or a far better prior for the same ones, see the rows otherwise.
-            gain = deviance - choice.deviance
-            better = weighing is working and gain > FAR_BETTER * working.likelihood.freedom
-            if settled := choice.prior.terms == rows.prior.terms and (turn > 0 or not better):
-                break
-            before, kept = rows, equal.working.weights
-            rows = whole.settle(unsketched(rows.working), choice.prior)
-            loss = 2 * (before.score - max(rows.score, -1e300)) / evidence_needed(whole.problem)
-            if rescued := not choice.prior.terms and loss > PLAINLY * len(before.prior.terms):
-                # The marginal likelihood can miss a curve that plainly predicts held-out rows.
-                choice = _on_held_out_evidence(weighing, choice, before, rows)
-                rows = whole.settle(unsketched(before.working), choice.prior)
-            equal = whole.readmit(rows)
-            same = np.array_equal(equal.working.weights, kept)
-            discounted = cache(partial(whole.discount_tails, rows, equal))
-            if settled := same or rescued or (turn > 0 and rows.score <= before.score + 1):
-                break
-        working = working if discounted() is judged else unsketched(discounted())
-        working = reml.tune_ratio(working, choice.prior)
-        final = _final_fit(whole, rows, working, choice.prior)
-    converged = settled and rows.converged and choice.converged and final.converged
-    return Found(whole, final, choice, bool(converged))
+        working = reml.tune_ratio(verdicts.discounted, choice.prior)
+        final = fit(working, priors_around(working, choice.prior))
+    converged = settled and verdicts.converged and choice.converged and final.converged
+    return Found(final, verdicts, choice, bool(converged))
 
 
-def _for_weighing(passes: Passes, working: Working, terms: Sequence[int]) -> Working:
+def _first_terms(start: Start, eligible: Sequence[int]) -> list[int]:
+    return [j for j in eligible if start.kept[j]]
+
+
+def _first_round(
+    problem: Problem, flags: Flags, start: Start, eligible: Sequence[int]
+) -> tuple[Verdicts, Choice]:
+    """Judge the rows on a sketch of the lasso's curves, under a prior of middling smoothness."""
+    if len(problem) > 2 * FIRST_ROWS:
+        return _first_round_on_some_rows(problem, flags, start, eligible)
+    terms = _first_terms(start, eligible)
+    prior = Prior.shared(problem.blocks, terms or eligible, Shape(TUNING.first_cutoff))
+    small, prior = sketch(problem, prior)
+    starts = [np.zeros(len(problem), dtype=bool), _missed_by_lasso(problem, flags, start, prior)]
+    verdicts = judge_rows(Working.initial(small, np.ones(len(problem))), prior, flags, starts)
+    whole = replace(verdicts.working.problem, blocks=problem.blocks)
+    verdicts = replace(verdicts, working=replace(verdicts.working, problem=whole))
+    return verdicts, _choose(verdicts, terms, eligible)
+
+
+def _first_round_on_some_rows(
+    problem: Problem, flags: Flags, start: Start, eligible: Sequence[int]
+) -> tuple[Verdicts, Choice]:
+    some = thin(len(problem), FIRST_ROWS)
+    part = replace(start, linear=start.linear[some], resid=start.resid[some])
+    verdicts, choice = _first_round(problem.take(some), flags.take(some), part, eligible)
+    weights = np.zeros(len(problem))
+    weights[some] = verdicts.working.weights
+    held_out = HeldOut(fit(Working.initial(problem, weights), [choice.prior]))
+    missed = np.abs(held_out.laws(weights > 0).standardised) > TUNING.unusual_beyond
+    working = Working.initial(problem, 1.0 * ~missed)
+    # These curves were weighed on some rows only, so the next round must weigh them again.
+    return Verdicts.keeping_all(working), replace(choice, is_provisional=True)
+
+
+def _missed_by_lasso(problem: Problem, flags: Flags, start: Start, prior: Prior) -> Bools:
+    """All but the core of the unflagged rows, by the size of the lasso's residuals."""
+    usual = problem.weights * (flags.strangeness(prior.terms) == 0)
+    usual = usual if usual.any() else problem.weights
+    if problem.family.has_classes:
+        laws = problem.family.error_laws(problem.y, start.linear, np.zeros(len(problem)), usual)
+        return np.abs(laws.standardised) > TUNING.unusual_beyond
+    sizes = np.abs(start.resid - median(start.resid, usual))
+    return sizes > quantile(sizes, TUNING.core_share, usual)
+
+
+def _later_rounds(
+    flags: Flags, verdicts: Verdicts, choice: Choice, eligible: Sequence[int]
+) -> tuple[Verdicts, Choice, bool]:
+    """Judge the rows under the chosen prior, until that leads to curves that were tried before."""
+    tried: list[list[int]] = []
+    rounds: list[tuple[Verdicts, Choice]] = []
+    for _ in range(MOST_ROUNDS):
+        tried.append(choice.prior.terms)
+        before = verdicts
+        working = reml.tune_ratio(before.working, choice.prior)
+        verdicts = judge_rows(working, choice.prior, flags, [~before.kept])
+        if np.array_equal(verdicts.kept, before.kept) and not choice.is_provisional:
+            return verdicts, choice, True
+        choice = _choose(verdicts, choice.own_scales, eligible)
+        rounds.append((verdicts, choice))
+        if choice.prior.terms in tried:
+            # If the rounds have gone in a circle, keeping rows is the safe side.
+            circle = rounds[tried.index(choice.prior.terms) :]
+            return *max(circle, key=lambda each: each[0].working.counts.sum()), True
+    return verdicts, choice, False
+
+
+def _choose(verdicts: Verdicts, first: Sequence[int], eligible: Sequence[int]) -> Choice:
+    working = verdicts.working
+    if working.problem.family.has_classes:
+        # The labels that a fit doubts are those against its curves, so without them an idle curve
+        # would gain evidence. They do least squares little harm.
+        working = working.reweighted(np.maximum(working.weights, verdicts.bad_responses))
     weighing = working.for_evidence
-    if weighing is not working:
-        # A wrong label does least squares little harm, but the labels that a fit has doubted are
-        # those against its curves, and without them an idle curve would gain evidence.
-        usual = passes.flags.strangeness(terms) == 0
-        weighing = weighing.reweighted(np.maximum(weighing.weights, usual))
-    if weighing.intercepts is None:
-        return weighing
-    return reml.tune_ratio(weighing, reml.shared_prior(weighing, terms)[0])
-
-
-def _final_fit(passes: Passes, rows: Rows, working: Working, prior: Prior) -> Average:
-    """Bad curves that did a rough prior no harm can still rule out a smoother one that is best."""
-    final = fit(working, priors_around(working, prior))
-    bad = ~rows.judgement.sound & (passes.flags.strangeness(prior.terms) > BULK)
-    if not working.weights[bad].any():
-        return final
-    strict = working.reweighted(working.weights * ~bad)
-    return passes.least_harmful(rows, [final, fit(strict, priors_around(strict, prior))])
-
-
-def _on_held_out_evidence(working: Working, choice: Choice, before: Rows, after: Rows) -> Choice:
-    terms = before.prior.terms
-    choice.evidence[terms] = 2 * (before.score - after.score)
-    prior = Prior.shared(working.problem.blocks, terms, FIRST_SHAPE)
-    return replace(choice, prior=prior, shared=terms if len(terms) > 1 else [])
+    if weighing.intercepts is not None:
+        weighing = reml.tune_ratio(weighing, reml.shared_prior(weighing, first)[0])
+    return choose_curves(weighing, first or eligible[:1], eligible)
 
 
 def priors_around(working: Working, prior: Prior) -> list[Prior]:
@@ -126,7 +148,6 @@ def priors_around(working: Working, prior: Prior) -> list[Prior]:
     def posterior(shape: Shape) -> reml.Spectrum:
         return working.posterior(prior.reshaped(blocks, shape))
 
-    ladders = ladder(inside), ladder(inside, SLOPED)
-    shapes = [shape for each in ladders for shape, _ in reml.climb(each, posterior)]
+    shapes = [shape for shape, _ in reml.plausible_shapes(inside, posterior)]
     own = [prior] if len(prior.terms) > 1 else []
     return own + [prior.reshaped(blocks, shape) for shape in shapes]

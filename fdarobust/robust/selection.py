@@ -7,18 +7,16 @@ have no scale of their own may share one, which is how many modest effects are k
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from fdarobust._typing import Floats
 from fdarobust.mixed import reml
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
-
-BASE_EVIDENCE = 4.0
+from fdarobust.tuning import TUNING
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,17 @@ class Choice:
     evidence: Floats
     shared: list[int]
     converged: bool
+    is_provisional: bool = False
+
+    @property
+    def own_scales(self) -> list[int]:
+        return [j for j in self.prior.terms if j not in self.shared]
 
 
 def evidence_needed(problem: Problem) -> float:
     """The fall in deviance that pays for one scale."""
-    return BASE_EVIDENCE + 2 * float(np.log(np.count_nonzero(problem.penalty_weights) or 1))
+    candidates = np.count_nonzero(problem.penalty_weights) or 1
+    return TUNING.parameter_cost + 2 * float(np.log(candidates))
 
 
 def choose_curves(working: Working, first: Sequence[int], eligible: Sequence[int]) -> Choice:
@@ -102,21 +106,18 @@ def prune(working: Working, prior: Prior, needed: float, record: Floats | None =
 
 
 def _with_the_rest(working: Working, choice: Choice, rest: list[int], needed: float) -> Choice:
-    """A fit that keeps every curve, if one does better than the choice."""
+    """Add the ``rest`` of the curves under one shared scale, if that lowers the criterion."""
     own = choice.prior
-    prior, deviance = reml.shared_prior(working, [*own.terms, *rest])
-    joint = reml.evidence(working, Prior({}))[0] - deviance
-    # The choice had the luck of being the best of all the sets of its size.
-    luck = 2 * np.log(special.comb(len(prior.terms), len(rest)))
-    alike = joint > needed and deviance < choice.deviance + luck
+    together, deviance = reml.shared_prior(working, [*own.terms, *rest])
     if own.terms:
-        apart, settled = reml.tune_scales(working, prior.joined(own), tied=rest)
+        apart, settled = reml.tune_scales(working, together.joined(own), tied=rest)
         deviance_apart = reml.evidence(working, apart, each=False)[0]
-        gain = choice.deviance - deviance_apart
-        if gain > needed and not (alike and deviance < deviance_apart + luck):
-            choice.evidence[rest] = gain
+        if deviance_apart + needed < min(choice.deviance, deviance):
+            choice.evidence[rest] = choice.deviance - deviance_apart
             return Choice(apart, deviance_apart, choice.evidence, rest, settled)
-    if not alike:
-        return choice
-    choice.evidence[rest] = joint
-    return replace(choice, prior=prior, deviance=deviance, shared=rest)
+    # Curves that carry the same information may do as well all under one scale.
+    joint_evidence = reml.evidence(working, Prior({}))[0] - deviance
+    if joint_evidence > needed and deviance < choice.deviance:
+        choice.evidence[together.terms] = joint_evidence
+        return Choice(together, deviance, choice.evidence, together.terms, choice.converged)
+    return choice

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import sparse
 
-from fdarobust._numerics import median, robust_sd, thin
+from fdarobust._numerics import median, robust_sd, thin_by_value
 from fdarobust._typing import Floats
 from fdarobust.problem import Block
 from fdarobust.terms.base import Term, TermData
@@ -121,7 +121,7 @@ def learn_term(
     modes = cosine_modes(basis) if cosines and not options.regions else orthonormal_modes(basis)
 
     integrals = _integrals(curve, basis, values)
-    some = thin(len(values), ROWS_FOR_CENTRE) if fine else slice(None)
+    some = thin_by_value(values, ROWS_FOR_CENTRE) if fine else slice(None)
     centre = median(integrals[some], weights[some])
     integrals -= centre
     reach = np.abs(integrals) @ np.ones(len(centre))  # far quicker than a sum along short rows

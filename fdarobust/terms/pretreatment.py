@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import sparse
 
-from fdarobust._numerics import median, thin
+from fdarobust._numerics import median, thin_by_value
 from fdarobust._typing import Floats
 
 SCATTER = ("snv", "msc", "detrend")
@@ -17,7 +17,7 @@ ROWS_FOR_REFERENCE = 2000
 
 def learn_reference(curves: Floats, weights: Floats) -> Floats:
     """The typical curve, for multiplicative scatter correction: a median shape, level and gain."""
-    some = thin(len(curves), ROWS_FOR_REFERENCE)
+    some = thin_by_value(curves, ROWS_FOR_REFERENCE)
     curves, weights = curves[some], weights[some]
     level, gain = median(curves.mean(axis=1), weights), median(curves.std(axis=1), weights)
     return level + gain * _standardised(median(_standardised(curves), weights))

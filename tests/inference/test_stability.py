@@ -31,8 +31,9 @@ def test_halves_hold_whole_subjects(sample, monkeypatch):
     monkeypatch.setattr(
         stability, "first_to_enter", lambda *given: seen.append(given[2]) or original(*given)
     )
-    model(sample.formula, sample.data, subjects=subjects).fit("lad").stability_selection(4)
-    per_subject = pd.DataFrame(seen[0].T).groupby(subjects).sum()
+    results = model(sample.formula, sample.data, subjects=subjects).fit("lad")
+    results.stability_selection(4)
+    per_subject = pd.DataFrame(seen[0].T[results._fit.place]).groupby(subjects).sum()
     assert per_subject.isin([0, 3]).all(axis=None)
     assert (per_subject[0] + per_subject[1] == 3).all()
 

@@ -113,7 +113,8 @@ def test_failed_folds_are_recorded_and_cannot_win(sample):
 def test_subjects_stay_together(sample):
     subjects = np.arange(60) % 12
     built = model(sample.formula, sample.data, subjects=subjects)
-    tested = random_folds(make_problem(built._layout, built._sample)[0], 5, 0).test.argmax(axis=0)
+    problem, _, place = make_problem(built._layout, built._sample)
+    tested = random_folds(problem, 5, 0).test.argmax(axis=0)[place]
     assert (pd.Series(tested).groupby(subjects).nunique() == 1).all()
     assert built.fit(cv=GroupKFold(3)).selected == ["x1"]
     with pytest.raises(OptionError, match="both sides"):

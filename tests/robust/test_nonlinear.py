@@ -4,7 +4,7 @@ import scenarios
 
 import fdarobust as fr
 from fdarobust.exceptions import ExtrapolationWarning, NotAvailableError, OptionError
-from fdarobust.robust import starts
+from fdarobust.robust import search
 from fdarobust.simulation import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
@@ -127,7 +127,7 @@ def test_bad_rows_weights_covariates_and_gaps():
 
 
 def test_many_rows_are_searched_on_a_part_of_them(monkeypatch):
-    monkeypatch.setattr(starts, "MOST_ROWS", 150)
+    monkeypatch.setattr(search, "FIRST_ROWS", 150)
     (curves, y, _), (new, _, signal) = (draw(n, 2, n_curves=3) for n in (700, 300))
     results = fr.FunctionalLinearModel(y + 40 * (np.arange(700) % 10 == 0), curves).fit(
         nonlinear=True

@@ -7,7 +7,7 @@ from helpers import model
 import fdarobust as fr
 from fdarobust.exceptions import ConvergenceWarning
 from fdarobust.mixed import reml
-from fdarobust.robust import passes
+from fdarobust.robust import responses
 from fdarobust.simulation import run_study, simulate
 from fdarobust.simulation.study import model_of
 
@@ -137,7 +137,7 @@ def test_a_covariate_is_screened_and_not_its_spline_columns(sample):
 
 @pytest.mark.parametrize(
     ("module", "limit", "count"),
-    [(passes, "MOST_PASSES", 1), (reml, "MOST_STEPS", 6)],
+    [(responses, "MOST_PASSES", 1), (reml, "MOST_STEPS", 6)],
 )
 def test_a_loop_that_is_cut_short_says_so(module, limit, count, monkeypatch):
     sample = simulate(

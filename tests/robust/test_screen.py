@@ -3,7 +3,7 @@ import pytest
 
 from fdarobust._numerics import quantile
 from fdarobust.robust import screen
-from fdarobust.robust.screen import FLAG_ABOVE, covariate_outlyingness, learn_screen
+from fdarobust.robust.screen import FLAG_ABOVE, learn_screen, screen_covariates
 from fdarobust.simulation import simulate
 
 
@@ -47,7 +47,7 @@ def test_the_median_curve_is_not_kept():
 
 def test_indicators_are_never_outlying():
     columns = np.column_stack([np.arange(50) == 3, np.r_[np.linspace(-1, 1, 49), 99]])
-    assert np.argwhere(covariate_outlyingness(columns, np.ones(50)) > 3.5).tolist() == [[49, 1]]
+    assert np.argwhere(screen_covariates(columns, np.ones(50))[0] > 3.5).tolist() == [[49, 1]]
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.55])

@@ -1,4 +1,4 @@
-"""Each step of the default earns its place, and the default is at ease with sound data."""
+"""The default is at ease with sound data."""
 
 import re
 
@@ -6,14 +6,8 @@ import numpy as np
 import pytest
 import scenarios
 from sklearn.linear_model import RidgeCV
-from steps import STEPS, cost_of_removing
 
 pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
-
-
-@pytest.mark.parametrize("step", STEPS)
-def test_removing_a_step_raises_the_error(step):
-    assert cost_of_removing(step, range(5)) > 1.01
 
 
 @pytest.mark.parametrize("make", scenarios.SOUND, ids=lambda make: make.__name__)

@@ -1,0 +1,108 @@
+"""Whether the rows that a fit misses are spread at random, as faults are.
+
+If they gather somewhere instead, it is the model that fails there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fdarobust._numerics import median, ranks
+from fdarobust._typing import Bools, Floats
+from fdarobust.robust.flags import Flags
+from fdarobust.robust.held_out import HeldOut
+from fdarobust.tuning import TUNING
+
+# The tilts over which the likelihood is maximised: log odds from the lowest rank to the highest.
+TILTS = np.geomspace(0.05, 500, 25)
+# Ranks are pooled into this many bins, so that the cost does not grow with the rows.
+RANK_BINS = 256
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where misses may gather.
+
+    Attributes
+    ----------
+    kind : {"fit", "fitted", "scalar", "covariate", "curve", "subject"}
+        Where the fit with every row follows them; along the fitted values, a scalar column or a
+        covariate; among the unusual values of a curve outside the model; or within subjects.
+    position : int
+        Of that column, covariate or curve variable.
+    end : {"high", "low", "both", ""}
+    """
+
+    kind: str
+    position: int = 0
+    end: str = ""
+
+
+def find_pattern(
+    missed: Floats, judged: Bools, robust: HeldOut, everyone: HeldOut, flags: Flags
+) -> Place | None:
+    """The place where the misses gather most, or None if they may be spread at random.
+
+    ``missed`` is the weight that each row would lose. ``robust`` is the fit without the faults,
+    and ``everyone`` that with all ``judged`` rows.
+    """
+    evidence = {}
+    for place, values in _orderings(missed, robust, everyone, flags):
+        found = tilt_evidence(values[judged], missed[judged])
+        # Two misses in one subject each count the other.
+        evidence[place] = found / 2 if place.kind == "subject" else found
+    needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1))
+    shown = [place for place in evidence if evidence[place] > needed]
+    # The fit with every row follows any pattern, so it is named only if no plainer place is.
+    return max(shown, key=lambda place: (place.kind != "fit", evidence[place]), default=None)
+
+
+def tilt_evidence(values: Floats, missed: Floats) -> float:
+    """The deviance by which the chance of a miss grows with the rank of ``values``.
+
+    It is the likelihood ratio of an exponential tilt of the ranks. Under random misses it exceeds
+    ``d`` with a probability under ``exp(-d / 2)``, however few they are and whatever the ties.
+    """
+    bins = (ranks(values) * (RANK_BINS / (len(values) + 1))).astype(int)
+    scores = np.arange(RANK_BINS) / RANK_BINS
+    shares = np.bincount(bins, minlength=RANK_BINS) / len(values)
+    cumulants = np.log(_TILTED @ shares + 1e-300) + TILTS
+    gains = TILTS * (missed @ scores[bins]) - missed.sum() * cumulants
+    return float(2 * max(gains.max(), 0))
+
+
+_TILTED = np.exp(np.outer(TILTS, np.arange(RANK_BINS) / RANK_BINS - 1))
+
+
+def _orderings(
+    missed: Floats, robust: HeldOut, everyone: HeldOut, flags: Flags
+) -> Iterator[tuple[Place, Floats]]:
+    """Each place, with values that are high for the rows in it."""
+    fit = robust.fit
+    problem = fit.working.problem
+    # A wrong label can show only where the fit is sure, so these say nothing about labels.
+    if fit.prior.terms and not problem.family.has_classes:
+        shift = everyone.fit.held_out - fit.held_out
+        above = problem.y > problem.family.mean(robust.linear)
+        yield Place("fit"), np.where(above, 1, -1) * (shift - median(shift))
+        yield Place("fitted", end="high"), fit.held_out
+        yield Place("fitted", end="low"), -fit.held_out
+    for k, column in enumerate(problem.scalars.T):
+        if len(np.unique(column)) == 2:
+            yield Place("scalar", k, "high"), column
+            yield Place("scalar", k, "low"), -column
+    for k, column in enumerate(problem.covariates.T):
+        if len(np.unique(column)) > 2:
+            yield Place("covariate", k, "high"), column
+            yield Place("covariate", k, "low"), -column
+            yield Place("covariate", k, "both"), np.abs(column - median(column))
+    for k in np.setdiff1d(np.arange(len(flags.screens)), flags.sources(fit.prior.terms)):
+        yield Place("curve", int(k)), flags.outlyingness[:, k]
+    if problem.has_repeats:
+        subjects = problem.clusters
+        others = np.bincount(subjects)[subjects] - 1
+        others_missed = np.bincount(subjects, missed)[subjects] - missed
+        yield Place("subject"), others_missed / np.maximum(others, 1)

@@ -1,0 +1,117 @@
+"""The statistical constants of the default method, each with the reason for it.
+
+None depends on the data's units. Limits on work and guards against rounding are not statistical
+choices, and stand beside the code that they serve. The manual's table is made from this class.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+def _constant(value: Any, meaning: str) -> Any:
+    return field(default=value, metadata={"meaning": meaning})
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Throughout
+    unusual_beyond: float = _constant(
+        3.0,
+        "robust standard deviations beyond which a value is unusual: the three-sigma rule",
+    )
+    parameter_cost: float = _constant(
+        4.0, "deviance that pays for one more parameter; twice AIC's, as few should come by chance"
+    )
+
+    # The screen
+    screen_bins: int = _constant(64, "bins into which a curve is averaged, to damp its noise")
+    screen_components: int = _constant(10, "most principal components that describe usual curves")
+    rows_per_component: int = _constant(5, "fewest rows that it takes to estimate one of them")
+    core_share: float = _constant(
+        0.55, "share of the rows on which a robust start rests: just over half"
+    )
+    least_spread: float = _constant(
+        0.1, "a spread counts as at least this share of its usual size, lest it divide by nothing"
+    )
+    faint: float = _constant(
+        1e-3, "variation under this share of the largest is too faint to make a curve unusual"
+    )
+    outside_weight: float = _constant(
+        1.5, "weight of what lies outside the components, beside one of them, in the isolation"
+    )
+    isolation_ridge: float = _constant(
+        0.125, "ridge penalty, for each bin, when one curve is made up from the others"
+    )
+
+    # The start
+    start_penalty: float = _constant(
+        0.1, "the lasso's λ over the score of pure noise; low, since the evidence prunes later"
+    )
+    start_penalty_growth: float = _constant(
+        1.5, "the power of 1 + log p by which that λ grows with p curves"
+    )
+    fewest_modes: int = _constant(24, "cosines in that lasso, and the fewest under any shape")
+
+    # The prior
+    cutoffs: tuple[float, ...] = _constant(
+        (1, 4, 16, 60, 250), "κ of the level shapes, from a trend to a narrow band"
+    )
+    sloped_cutoffs: tuple[float, ...] = _constant(
+        (20, 60), "κ of the rising shapes, which suit curves with a wandering baseline"
+    )
+    first_cutoff: float = _constant(60, "κ under which the rows are first judged")
+    reach: float = _constant(2.5, "a shape ends at this many κ, where it has fallen 50-fold")
+    most_freedom: float = _constant(
+        0.9, "share of the degrees of freedom that a fit may use, so that it cannot interpolate"
+    )
+    temperature: float = _constant(
+        2.0, "divides the scores in the average of the priors, since neither is a true likelihood"
+    )
+
+    # Bad responses
+    tail_freedom: float = _constant(4.0, "degrees of freedom of a heavy tail")
+    widening: float = _constant(
+        2.0, "how much wider one side of the errors may be, and the step by which the cut rises"
+    )
+    pattern_evidence: float = _constant(
+        6.0, "deviance, beyond 2 log of the places searched, by which misses are not at random"
+    )
+
+    # Flagged rows
+    gross_miss: float = _constant(
+        8.0, "robust standard deviations of the flagged rows' own misses that make a bad response"
+    )
+    isolation_power: float = _constant(
+        3.0, "the power of its isolation by which the odds grow that a curve is bad"
+    )
+    far_out: float = _constant(7.0, "isolation beyond which a curve is like no other")
+    miss_cap: float = _constant(
+        3.0, "a flagged row's loss counts for at most this many times that of no prediction"
+    )
+    future_like_all: float = _constant(
+        0.7, "probability that new rows are like all rows, and not like the unflagged ones alone"
+    )
+
+    # Labels and counts
+    rare_class: float = _constant(0.1, "no label of a class with under this share is a fault")
+    marginal_share_for_labels: float = _constant(
+        0.2, "weight of D beside L for labels, whose linearised D favours too much shrinkage"
+    )
+    separation_ridge: float = _constant(
+        0.01, "prior precision of a scalar's log odds, which keeps separated classes finite"
+    )
+
+    def as_markdown(self) -> str:
+        """The manual's table of the constants."""
+        lines = ["| Constant | Value | Meaning |", "|---|---|---|"]
+        for constant in fields(self):
+            value = getattr(self, constant.name)
+            numbers = value if isinstance(value, tuple) else (value,)
+            shown = ", ".join(f"{number:g}" for number in numbers)
+            lines.append(f"| `{constant.name}` | {shown} | {constant.metadata['meaning']} |")
+        return "\n".join(lines)
+
+
+TUNING = Tuning()
