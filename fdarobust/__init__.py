@@ -18,6 +18,7 @@ _HOMES = {
     "Prediction": "results.prediction",
     "Stability": "results.stability",
     "Validation": "results.validation",
+    "Weights": "results.export",
     "compare": "results.compare",
     "curves_from_long": "data.long",
     "f": "terms.options",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from fdarobust.model import FunctionalLinearModel
     from fdarobust.options import Control
     from fdarobust.results.compare import compare
+    from fdarobust.results.export import Weights
     from fdarobust.results.nonlinear import LinearityTest
     from fdarobust.results.prediction import Prediction
     from fdarobust.results.results import FunctionalLinearResults, load
@@ -49,6 +51,7 @@ __all__ = [
     "Prediction",
     "Stability",
     "Validation",
+    "Weights",
     "compare",
     "curves_from_long",
     "datasets",

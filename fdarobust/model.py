@@ -56,6 +56,9 @@ class FunctionalLinearModel:
     FunctionalLinearModel.from_formula
     """
 
+    # A formula's table, in which validate(groups=) finds a column.
+    _data: Any = None
+
     def __init__(
         self,
         endog: Any,
@@ -115,9 +118,14 @@ class FunctionalLinearModel:
         table = Table(data)
         parsed = read_formula(formula, table, caller_namespace(eval_env), options.reserved)
         model = cls.__new__(cls)
+        model._data = data
         with one_blas_thread():
             model._layout, model._sample = build(parsed, table, options)
         return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The table may hold columns that are no part of the model.
+        return {name: value for name, value in vars(self).items() if name != "_data"}
 
     def __repr__(self) -> str:
         return f"<FunctionalLinearModel: {self._layout.formula}, {len(self._sample.y)} rows>"

@@ -15,7 +15,7 @@ ROOT = Path(fr.__file__).parent
 COMMON = [
     {"exceptions", "_typing"},
     {"_numerics", "_resources", "options", "tuning"},
-    {"solver"},
+    {"solver", "repair"},
     {"families"},
     {"problem"},
     {"terms"},

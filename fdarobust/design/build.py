@@ -23,6 +23,7 @@ from fdarobust.design.learn_source import (
     outline_source,
     read_within,
 )
+from fdarobust.design.mending import learn_mending, sources_to_mend
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
@@ -60,6 +61,9 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         sources[name], placed[name] = learn_source(source, rows.curves.pop(name), name in extended)
     multipliers = _learn_multipliers(formula, rows)
     inputs = _inputs(formula, multipliers, sources, len(y))
+    menders = {}
+    for name in sources_to_mend(inputs):
+        menders[name], sources[name], placed[name] = learn_mending(sources[name], placed[name], y)
     calls = [_learn_call(call, rows, formula) for call in formula.calls]
     layout = Layout(
         formula=formula.text,
@@ -88,6 +92,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         },
         covariates=numeric_variables([coding, *(call.arguments for call in calls)], rows.scalars),
         calls=calls,
+        menders=menders,
     )
     predictors = layout.make_predictors(rows.scalars, scalars, placed)
     subjects = labels = None

@@ -16,6 +16,7 @@ from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
 from fdarobust.design.gather import Rows, gather
+from fdarobust.design.mending import mend
 from fdarobust.design.predictors import NewRows, Predictors, Sample
 from fdarobust.design.roles import (
     Levels,
@@ -30,6 +31,7 @@ from fdarobust.exceptions import DataError, FormulaError, OptionError
 from fdarobust.families import Family
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding
+from fdarobust.repair.search import Mender
 from fdarobust.terms.inputs import CurveInput
 
 __all__ = ["Layout", "NewRows", "Predictors", "Sample"]
@@ -75,6 +77,8 @@ class Layout:
         The numeric variables behind the scalar terms.
     calls : list of TermCall
         The penalised terms in scalars.
+    menders : dict
+        For each source with ``repair=True``, what finds and fills its damage.
     """
 
     formula: str
@@ -97,6 +101,7 @@ class Layout:
     covariates: tuple[str, ...] = ()
     row_dimension: str | None = None
     calls: list[TermCall] = field(default_factory=list)
+    menders: dict[str, Mender] = field(default_factory=dict)
 
     @property
     def scalar_codings(self) -> list[Coding]:
@@ -223,6 +228,8 @@ class Layout:
             name: source.on_grid(rows.curves[name], partial(get_model, name))
             for name, source in self.sources.items()
         }
+        for name, mender in self.menders.items():
+            placed[name] = mend(mender, self.sources[name], placed[name])
         return self.make_predictors(rows.scalars, scalars, placed)
 
     def make_predictors(

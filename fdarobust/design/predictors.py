@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.design.mending import count_gappy
 from fdarobust.design.source import Filling
 from fdarobust.terms.inputs import CurveInput
 
@@ -73,8 +74,8 @@ class Sample:
 
     @property
     def n_filled(self) -> dict[str, int]:
-        """How many curves of each source had points filled in."""
-        counts = {name: len(filling.rows) for name, filling in self.predictors.filled.items()}
+        """How many curves of each source came with points missing."""
+        counts = {name: count_gappy(filling) for name, filling in self.predictors.filled.items()}
         return dict.fromkeys(self.predictors.curves, 0) | counts
 
 

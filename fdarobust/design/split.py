@@ -10,6 +10,7 @@ import pandas as pd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.identify import find_carriers, independent_columns
 from fdarobust.design.layout import Layout
+from fdarobust.design.mending import learn_mending, mend, unmended
 from fdarobust.design.predictors import Predictors, Sample
 from fdarobust.design.roles import scale_weights
 from fdarobust.design.source import Filling
@@ -21,17 +22,22 @@ def split(
 ) -> tuple[Layout, Sample, Predictors]:
     """The layout and sample of the ``train`` rows alone, and the predictors of the ``test`` rows.
 
-    Gaps are filled again and pre-treatments learnt again. Scalar columns that the training rows
+    Gaps, repairs and pre-treatments are learnt again. Scalar columns that the training rows
     cannot estimate, such as a level they lack, are left out of both parts. The layout that is
     returned is for fitting these two parts, not for reading other data.
     """
     whole = sample.predictors
     train, test = (np.arange(len(sample.y))[rows] for rows in (train, test))
-    sources = {}
+    sources, menders = {}, {}
     curves: tuple[dict[str, Floats], ...] = ({}, {})
     filled: tuple[dict[str, Filling], ...] = ({}, {})
     for name, source in layout.sources.items():
-        sources[name], parts = source.split(whole.curves[name], whole.filled.get(name), train, test)
+        measured = unmended((whole.curves[name], whole.filled.get(name)))
+        source, parts = source.split(*measured, train, test)
+        if name in layout.menders:
+            menders[name], source, mended = learn_mending(source, parts[0], sample.y[train])
+            parts = [mended, mend(menders[name], source, parts[1])]
+        sources[name] = source
         for side, (values, filling) in enumerate(parts):
             curves[side][name] = values
             if filling is not None:
@@ -57,7 +63,12 @@ def split(
     kept = np.ones(len(train), dtype=bool)
     return (
         replace(
-            layout, coding=coding, sources=sources, inputs=inputs, carriers=find_carriers(fitted)
+            layout,
+            coding=coding,
+            sources=sources,
+            inputs=inputs,
+            menders=menders,
+            carriers=find_carriers(fitted),
         ),
         Sample(sample.index[train], sample.y[train], fitted, weights, subjects, labels, kept),
         held_out,

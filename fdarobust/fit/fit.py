@@ -14,7 +14,8 @@ from fdarobust.data.completion import CurveModel
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.estimate import Estimate
 from fdarobust.exceptions import NotAvailableError
-from fdarobust.fit.parts import Assessment, Optimum, Outcome, Subjects
+from fdarobust.fit.damage import count_mended, find_mendable
+from fdarobust.fit.parts import Adaptation, Assessment, Optimum, Outcome, Subjects
 from fdarobust.fit.training import (
     Training,
     assess,
@@ -136,8 +137,9 @@ class Fit:
     def require_training(self) -> Training:
         if self.training is None:
             raise NotAvailableError(
-                "A loaded model holds nothing about single rows of its training data. Use "
-                "predict(), or refit; pickle keeps the data, for files that you trust."
+                "A loaded model holds nothing about single rows of its training data, nor does an "
+                "adapted one. Use predict(), or refit; pickle keeps the data, for files that you "
+                "trust."
             )
         return self.training
 
@@ -239,6 +241,20 @@ class Fit:
     def importance(self) -> list[Floats] | None:
         """None if the model was saved without it."""
         return measure_importance(self.estimate, self.sample.predictors.curves)
+
+    @Part
+    def n_mended(self) -> dict[str, int]:
+        return count_mended(self.require_training())
+
+    @Part
+    def mendable(self) -> list[str]:
+        """The curve variables for which the summary advises ``repair=True``."""
+        return find_mendable(self.require_training())
+
+    @Part
+    def adaptations(self) -> list[Adaptation]:
+        """Earliest first. A fit has none until ``adapt`` gives it one."""
+        return []
 
     # What predictions need
 

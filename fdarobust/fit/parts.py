@@ -97,3 +97,24 @@ class Subjects:
     labels: list[str | int | float]
     effects: Floats
     reliability: Floats
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """One call of ``adapt``. The errors are those of the linear predictor on the sound standards.
+
+    Attributes
+    ----------
+    is_paired : bool
+        The standards were measured on both instruments, so errors are from the first's predictions.
+    set_aside : tuple of str
+        The labels of the bad standards.
+    rmse_after : float
+        With each standard left out in turn.
+    """
+
+    n_standards: int
+    is_paired: bool
+    set_aside: tuple[str, ...]
+    rmse_before: float
+    rmse_after: float

@@ -48,7 +48,8 @@ def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
     subjects = sample.subjects
     if subjects is not None and any(np.isin(subjects[a], subjects[b]).any() for a, b in splits):
         raise OptionError(
-            "The cv splitter puts one subject on both sides of a fold. Use GroupKFold, or a number."
+            "The cv splitter puts one subject on both sides of a fold, or one of the groups. Use "
+            "GroupKFold, or a number."
         )
     train, test = (
         np.array(

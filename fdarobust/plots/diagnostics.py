@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
@@ -61,15 +60,14 @@ def plot_outliers(fit: Fit, report: pd.DataFrame) -> Figure:
     for panel, j in zip(axes, shown, strict=True):
         _draw_curves(panel, fit, j, (report["verdict"] == "bad curve").to_numpy() & kept[j])
     far, resid = report["outlyingness"].to_numpy(), report["std_resid"].to_numpy()
-    _scatter(last, far, resid, report)
+    _scatter(last, far, resid, report, "Standardised residual")
     last.axvline(FLAG_ABOVE, color=GREY, linestyle=":")
     for limit in (-BULK, BULK):
         last.axhline(limit, color=GREY, linestyle=":")
-    if report["outlyingness"].max() > 10 * FLAG_ABOVE:
-        last.set_xscale("symlog", linthresh=FLAG_ABOVE)
-        _plain_ticks(last.xaxis, FLAG_ABOVE)
-        last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     last.set(xlabel="Curve outlyingness (robust sd)", title="Residual against outlyingness")
+    if report["outlyingness"].max() > 10 * FLAG_ABOVE:
+        compress(last, "x", FLAG_ABOVE)
+        last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     _label_rows(last, far, resid, report)
     return figure
 
@@ -187,13 +185,12 @@ def plot_diagnostics(fit: Fit, report: pd.DataFrame, fitted: Floats) -> Figure:
     if not fit.layout.family.has_additive_errors:
         resid, kind = _quantile_resid(fit, fitted), "Quantile"
     shown = within_view(fitted, fitted[used])
-    _scatter(left, shown, resid, report)
+    _scatter(left, shown, resid, report, f"{kind} residual")
     left.axhline(0, color="black", linewidth=0.8)
     _label_rows(left, shown, resid, report)
     left.set(
         xlabel=plain(f"Fitted {fit.layout.response}")
         + " (far ones at the edge)" * bool((shown != fitted).any()),
-        ylabel=f"{kind} residual",
         title="Residuals against fitted values",
     )
 
@@ -217,7 +214,7 @@ def _quantile_resid(fit: Fit, mean: Floats) -> Floats:
     return special.ndtri(levels.clip(1e-15, 1 - 1e-15))
 
 
-def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None:
+def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame, label: str) -> None:
     handles = {}
     for kind, (colour, marker) in STYLES.items():
         if len(rows := np.flatnonzero(report["verdict"] == kind)):
@@ -225,10 +222,9 @@ def _scatter(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> None
             handles[kind] = axes.scatter(
                 x[rows], resid[rows], s=22, color=colour, marker=marker, linewidths=0
             )
+    axes.set_ylabel(label)
     if np.abs(resid).max() > 5 * BULK:
-        axes.set_yscale("symlog", linthresh=BULK)
-        _plain_ticks(axes.yaxis, BULK)
-    axes.set_ylabel("Standardised residual")
+        compress(axes, "y", BULK)
     legend(axes, handles, columnspacing=0.6, handletextpad=0, **BELOW)
 
 
@@ -240,8 +236,13 @@ def _label_rows(axes: Axes, x: Floats, resid: Floats, report: pd.DataFrame) -> N
     label_worst(axes, x, resid, badness, report.index)
 
 
-def _plain_ticks(axis: Axis, linear_within: float) -> None:
-    """For an axis that is linear near zero and logarithmic beyond."""
+def compress(axes: Axes, which: str, linear_within: float) -> None:
+    """Make the "x" or "y" axis logarithmic far from zero, and add that to its label."""
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    set_scale = axes.set_xscale if which == "x" else axes.set_yscale
+    set_scale("symlog", linthresh=linear_within)
+    note = f"(compressed: log scale beyond {linear_within:g})"
+    axis.set_label_text(f"{axis.get_label_text()}\n{note}")
     decades = linear_within * 10.0 ** np.arange(16)
     axis.set_major_locator(FixedLocator(np.r_[-decades, 0, decades].tolist()))
     axis.set_major_formatter("{x:g}")

@@ -102,11 +102,12 @@ def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
     handles["chosen"] = axes.errorbar(
         best[along], best["score"], best["std_error"].fillna(0), fmt="o", color="black", capsize=3
     )
-    positive = table[along][table[along] > 0]
+    positive, scale = table[along][table[along] > 0], ""
     if len(positive) == len(table):
         axes.set_xscale("log")
     elif len(positive):
         axes.set_xscale("symlog", linthresh=positive.min())
+        scale = f" (compressed: log scale beyond {positive.min():.2g})"
     loss = {"classical": "squared error", "huber": "Huber loss × 2"}.get(
         outcome.method, "absolute error"
     )
@@ -116,6 +117,6 @@ def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
         if not outcome.criterion.endswith("bic")
         else outcome.criterion.upper()
     )
-    axes.set(xlabel=symbol[along], ylabel=score, title="Tuning of the group lasso")
+    axes.set(xlabel=symbol[along] + scale, ylabel=score, title="Tuning of the group lasso")
     legend(axes, handles, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -9,18 +9,21 @@ from matplotlib.figure import Figure
 from fdarobust._numerics import thin
 from fdarobust._typing import Floats
 from fdarobust.plots.diagnostics import MOST_POINTS, label_worst, within_view
-from fdarobust.plots.drawing import BLUE, GREY, VERMILION, legend, panels, plain
+from fdarobust.plots.drawing import BLUE, GREEN, GREY, VERMILION, legend, panels, plain
 
 MOST_BINS = 10
 ROWS_IN_BIN = 15
 
 
-def plot_agreement(rows: pd.DataFrame, response: str, title: str) -> Figure:
+def plot_agreement(
+    rows: pd.DataFrame, response: str, title: str, slope: float, intercept: float
+) -> Figure:
     figure, (axes,) = panels(1, size=(4.0, 3.6))
     observed, predicted, trusted = (
         rows[name].to_numpy() for name in ("observed", "predicted", "trusted")
     )
-    shown, handles = within_view(predicted, np.r_[observed, predicted[trusted]]), {}
+    shown = within_view(predicted, np.r_[observed, predicted[trusted]])
+    handles: dict[str, object] = {}
     for kind, mask, style in (
         ("trusted", trusted, {"color": BLUE, "marker": "o", "alpha": 0.7}),
         ("not trusted", ~trusted, {"color": VERMILION, "marker": "X"}),
@@ -29,7 +32,14 @@ def plot_agreement(rows: pd.DataFrame, response: str, title: str) -> Figure:
             some = np.flatnonzero(mask)[thin(count, MOST_POINTS)]
             points = axes.scatter(observed[some], shown[some], s=22, linewidths=0, **style)  # type: ignore[arg-type]
             handles[f"{kind} ({count})"] = points
-    axes.axline((observed[0], observed[0]), slope=1, color="black", linewidth=0.8)
+    middle = float(np.median(observed))
+    handles["measured = predicted"] = axes.axline((middle, middle), slope=1, color="black", lw=0.8)
+    if slope and np.isfinite(slope):
+        # The line is of measured on predicted, and measured runs across.
+        centre = float(np.average(predicted, weights=rows["weight"]))
+        point = intercept + slope * centre, centre
+        line = axes.axline(point, slope=1 / slope, color=GREEN, linestyle="--", lw=1.2)
+        handles[f"fitted: intercept {intercept:.3g}, slope {slope:.3f}"] = line
     label_worst(axes, observed, shown, np.abs(predicted - observed), rows.index, 3)
     edge = " (far ones at the edge)" * bool((shown != predicted).any())
     axes.set(xlabel=plain(f"Measured {response}"), ylabel=plain(f"Predicted {response}{edge}"))

@@ -11,6 +11,7 @@ from scipy import special
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.identifiers import find_ids
+from fdarobust.design.mending import damage_marks
 from fdarobust.design.predictors import Predictors
 from fdarobust.design.redraw import filling_variance
 from fdarobust.exceptions import NotAvailableError
@@ -171,4 +172,10 @@ class Forecast:
         columns = {"predicted": getattr(self, which)}
         for name, (lower, upper) in intervals.items():
             columns |= {f"{name}_lower": lower, f"{name}_upper": upper}
-        return pd.concat([pd.DataFrame(columns), self.trust()], axis=1)
+        table = pd.concat([pd.DataFrame(columns), self.trust()], axis=1)
+        given = self.predictors
+        mended = [
+            damage_marks(given.filled.get(name), given.curves[name].shape).sum(axis=1)
+            for name in self.fit.layout.menders
+        ]
+        return table.assign(mended=sum(mended)) if mended else table

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,19 @@ import pandas as pd
 
 from fdarobust.exceptions import OptionError
 from fdarobust.options import require_flag
-from fdarobust.prediction.held_out import make_splits, sampling_units
+from fdarobust.prediction.held_out import Split, sampling_units
+from fdarobust.results.peers import cross_predict, is_estimator, predict_test_set, with_predictions
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.results.validation import Validation, cross_validate
 
 
 def compare(
-    fits: Mapping[str, FunctionalLinearResults],
+    fits: Mapping[str, Any],
     *,
     validate: bool = False,
     data: Any = None,
     cv: Any = None,
+    groups: Any = None,
     seed: int | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -29,11 +32,13 @@ def compare(
     Parameters
     ----------
     fits : mapping
-        Results by the name that their column gets.
+        Results by the name that their column gets. Beside them may be scikit-learn regressors or,
+        for two classes, classifiers. A copy of each is fitted to the first results' rows: to the
+        curves as measured, side by side, and then the covariates' columns.
     validate : bool, default False
         Rank the fits by `FunctionalLinearResults.validate`, on the same folds and rows. Giving
-        ``data``, ``cv`` or ``seed`` asks for that too.
-    data, cv, seed, n_jobs
+        ``data``, ``cv``, ``groups``, ``seed`` or a scikit-learn estimator asks for that too.
+    data, cv, groups, seed, n_jobs
         As for ``validate``; ``cv`` is 5 by default.
 
     Returns
@@ -45,16 +50,22 @@ def compare(
         With ``validate``, a section ``"validation"`` comes first, and its ``rank`` is 1 for the
         least RMSE.
     """
-    if not (
-        isinstance(fits, Mapping)
-        and fits
-        and all(isinstance(f, FunctionalLinearResults) for f in fits.values())
-    ):
-        raise OptionError("compare takes results by name, such as {'lad': model.fit('lad'), ...}.")
-    columns = {name: _column(results) for name, results in fits.items()}
+    given = fits if isinstance(fits, Mapping) else {}
+    ours = {name: x for name, x in given.items() if isinstance(x, FunctionalLinearResults)}
+    peers = {name: x for name, x in given.items() if is_estimator(x)}
+    if not ours or len(ours) + len(peers) < len(given):
+        raise OptionError(
+            "compare takes results by name, such as {'lad': model.fit('lad'), ...}, and beside "
+            "them any scikit-learn estimators."
+        )
+    columns = {
+        name: _column(x) if name in ours else {("fit", "method"): type(x).__name__}
+        for name, x in fits.items()
+    }
     require_flag("validate", validate)
-    if validate or any(given is not None for given in (data, cv, seed)):
-        for name, figures in _ranked(_validations(fits, data, cv, seed, n_jobs)).items():
+    folds = {"cv": cv, "groups": groups, "seed": seed}
+    if validate or peers or any(each is not None for each in (data, *folds.values())):
+        for name, figures in _ranked(_validations(ours, peers, data, folds, n_jobs)).items():
             columns[name] |= {("validation", key): value for key, value in figures.items()}
     keys = dict.fromkeys(key for column in columns.values() for key in column)
     rows = sorted(keys, key=lambda key: ("validation", "fit", "effect", "coef").index(key[0]))
@@ -64,13 +75,30 @@ def compare(
 
 def _validations(
     fits: Mapping[str, FunctionalLinearResults],
+    peers: Mapping[str, Any],
     data: Any,
-    cv: Any,
-    seed: int | None,
+    folds: dict[str, Any],
     n_jobs: int | None,
 ) -> dict[str, Validation]:
+    first = next(iter(fits.values()))
     if data is not None:
-        return {name: results.validate(data, cv, seed=seed) for name, results in fits.items()}
+        found = {name: results.validate(data, **folds) for name, results in fits.items()}
+        others = {
+            name: predict_test_set(peer, first._fit, first._new_rows(data, None))
+            for name, peer in peers.items()
+        }
+    else:
+        splits = _shared_splits(fits, folds)
+        found = {name: cross_validate(x._fit, splits, 0.05, n_jobs) for name, x in fits.items()}
+        others = {name: cross_predict(peer, first._fit, splits) for name, peer in peers.items()}
+    model = next(iter(found.values()))
+    frames = {name: with_predictions(model.frame, values) for name, values in others.items()}
+    return found | {name: replace(model, frame=frame) for name, frame in frames.items()}
+
+
+def _shared_splits(
+    fits: Mapping[str, FunctionalLinearResults], folds: dict[str, Any]
+) -> list[Split]:
     records = {name: results._fit for name, results in fits.items()}
     # The fit with subjects, if one has them, says which rows stay together.
     first, leader = min(records.items(), key=lambda pair: sampling_units(pair[1].sample).max())
@@ -80,8 +108,7 @@ def _validations(
                 f"{name!r} and {first!r} were fitted to different rows, so they cannot share "
                 "folds. Fit both to the rows that are complete for both, or pass a test set."
             )
-    splits = make_splits(leader, cv, seed)
-    return {name: cross_validate(fit, splits, 0.05, n_jobs) for name, fit in records.items()}
+    return fits[first]._splits(**folds)
 
 
 def _ranked(validations: dict[str, Validation]) -> dict[str, dict[str, float]]:

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._resources import one_blas_thread
+from fdarobust.data.table import Table
 from fdarobust.design.arrays import new_variables
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import OptionError
 from fdarobust.options import require_share
 from fdarobust.prediction.evaluate import Evaluation
-from fdarobust.prediction.held_out import make_splits
+from fdarobust.prediction.groups import split_by_groups
+from fdarobust.prediction.held_out import Split, make_splits
 from fdarobust.results.base import ResultsBase
 from fdarobust.results.outliers import outlier_table
 from fdarobust.results.prediction import Prediction
@@ -158,6 +160,7 @@ class RowResults(ResultsBase):
         data: Any = None,
         cv: Any = None,
         *,
+        groups: Any = None,
         exog: Any = None,
         endog: Any = None,
         offset: Any = None,
@@ -178,6 +181,10 @@ class RowResults(ResultsBase):
             The folds, if there is no test set; 5 by default. With a number, a subject's rows or
             copies of a curve stay together, and each fold has its share of the two classes. Rows
             in ``drop=`` are neither fitted nor scored.
+        groups : array_like or str, optional
+            Each row's batch, or the column of the formula's data that holds it. Folds then leave
+            out whole groups, whatever the subjects: one at a time by default, if there are at most
+            ten. The model does not change.
         exog, offset, exposure
             For a test set, as for `predict`.
         endog : array_like or str, optional
@@ -198,8 +205,10 @@ class RowResults(ResultsBase):
         """
         require_share("alpha", alpha)
         if data is not None or exog is not None:
-            if cv is not None or seed is not None:
-                raise OptionError("cv= and seed= are for cross-validation. Leave out the test set.")
+            if any(given is not None for given in (cv, seed, groups)):
+                raise OptionError(
+                    "groups=, cv= and seed= are for cross-validation. Leave out the test set."
+                )
             response = True if endog is None else endog
             roles = {"offset": offset, "exposure": exposure, "weights": weights}
             rows = self._new_rows(data, exog, response=response, **roles)
@@ -209,7 +218,22 @@ class RowResults(ResultsBase):
             raise OptionError(
                 "endog=, offset=, exposure= and weights= are for a test set. Pass data."
             )
-        return cross_validate(self._fit, make_splits(self._fit, cv, seed), alpha, n_jobs)
+        splits = self._splits(cv, seed, groups)
+        return cross_validate(self._fit, splits, alpha, n_jobs, by_groups=groups is not None)
+
+    def _splits(self, cv: Any, seed: int | None, groups: Any) -> list[Split]:
+        if groups is None:
+            return make_splits(self._fit, cv, seed)
+        if isinstance(groups, str):
+            self._fit.require_training()
+            data = getattr(getattr(self, "model", None), "_data", None)
+            if data is None:
+                raise OptionError(
+                    f"The model does not have the table with the column {groups!r}. Pass the "
+                    "labels themselves as groups=."
+                )
+            groups = Table(data).require(groups)
+        return split_by_groups(self._fit, groups, cv, seed)
 
     def plot_outliers(self) -> Figure:
         """Plot up to five predictors' treated curves, and the residuals, naming the worst rows.

@@ -69,7 +69,8 @@ class Prediction:
             ``mean_ci_lower`` and ``mean_ci_upper``, for its mean, which are the only interval of
             a linear predictor on another scale; ``outlyingness``, which is about 1 for a typical
             row; ``trusted``, which is False from an outlyingness of 3 or where gaps hide too
-            much; and the ``reason`` for that.
+            much; and the ``reason`` for that. With ``repair=True``, ``mended`` counts the points
+            that were replaced.
         """
         require_share("alpha", alpha)
         fit = self._forecast.fit

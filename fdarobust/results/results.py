@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 from fdarobust.results.importance import ImportanceResults
 from fdarobust.results.nonlinear import NonlinearResults
-from fdarobust.results.observations import RowResults
+from fdarobust.results.service import ServiceResults
 from fdarobust.results.term_effects import TermResults
 
 
-class FunctionalLinearResults(TermResults, ImportanceResults, RowResults, NonlinearResults):
+class FunctionalLinearResults(TermResults, ImportanceResults, ServiceResults, NonlinearResults):
     """What `FunctionalLinearModel.fit` and `load` return.
 
     Attributes
@@ -38,7 +38,7 @@ class FunctionalLinearResults(TermResults, ImportanceResults, RowResults, Nonlin
     huber_threshold : float or None
         In the response's units.
     model : FunctionalLinearModel or None
-        None after `load`.
+        None after `load` or `adapt`.
     """
 
     def __init__(self, fit: Fit, model: Any = None) -> None:

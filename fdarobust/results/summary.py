@@ -11,6 +11,7 @@ import pandas as pd
 from fdarobust.data.labels import show_axis
 from fdarobust.fit.fit import Fit
 from fdarobust.results.reports import reasons
+from fdarobust.results.service_notes import adaptation_notes, repair_notes
 from fdarobust.results.stretches import list_stretches
 from fdarobust.results.tables import Grid, Page, number
 
@@ -42,7 +43,7 @@ def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
     header = ["Scalar term", "Coef", "Std err", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     grids.append(Grid(rows, [26, 11, 10, 6, 10, 10], "lrrrrr", header))
     grids.append(_side_by_side(*_tuning(fit)))
-    return Page(grids, [*_advice(fit), *_notes(fit)])
+    return Page(grids, [*adaptation_notes(fit), *_advice(fit), *repair_notes(fit), *_notes(fit)])
 
 
 def _pvalue(value: float) -> str:

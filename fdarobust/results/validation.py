@@ -15,6 +15,7 @@ from fdarobust.exceptions import DataError, NotAvailableError
 from fdarobust.fit.fit import Fit
 from fdarobust.prediction.forecast import Forecast
 from fdarobust.prediction.held_out import Split, predict_held_out
+from fdarobust.results.agreement import Agreement, measure_agreement
 from fdarobust.results.prediction import on_all_rows
 
 if TYPE_CHECKING:
@@ -103,7 +104,44 @@ class Validation:
     def coverage(self) -> float:
         """The share of responses within their intervals, which should be ``1 - alpha``."""
         rows = self._scored
+        if "obs_ci_lower" not in rows:
+            return np.nan
         return self._mean(rows["observed"].between(rows["obs_ci_lower"], rows["obs_ci_upper"]))
+
+    @cached_property
+    def _agreement(self) -> Agreement:
+        columns = self._scored[["observed", "predicted", "weight"]]
+        return measure_agreement(*columns.to_numpy(dtype=float).T)
+
+    @property
+    def sep(self) -> float:
+        """The standard error of prediction: the standard deviation of the errors about the bias."""
+        return self._agreement.sep
+
+    @property
+    def rpd(self) -> float:
+        """The ratio of performance to deviation: the responses' standard deviation over `sep`."""
+        return self._agreement.rpd
+
+    @property
+    def slope(self) -> float:
+        """Of the least-squares line of observed on predicted, which should be 1."""
+        return self._agreement.slope
+
+    @property
+    def intercept(self) -> float:
+        """Of the same line."""
+        return self._agreement.intercept
+
+    @property
+    def bias_pvalue(self) -> float:
+        """Of the t test that the bias is 0. It takes the rows as independent."""
+        return self._agreement.bias_pvalue
+
+    @property
+    def slope_pvalue(self) -> float:
+        """Of the t test that the slope is 1. It takes the rows as independent."""
+        return self._agreement.slope_pvalue
 
     @property
     def brier(self) -> float:
@@ -140,7 +178,15 @@ class Validation:
         }
         if self.is_zero_one:
             return {"AUC": self.auc, "Brier score": self.brier} | figures
-        return figures | {f"Coverage of {100 * (1 - self.alpha):g}% intervals": self.coverage}
+        return figures | {
+            f"Coverage of {100 * (1 - self.alpha):g}% intervals": self.coverage,
+            "SEP": self.sep,
+            "RPD": self.rpd,
+            "Slope": self.slope,
+            "Intercept": self.intercept,
+            "P-value of no bias": self.bias_pvalue,
+            "P-value of slope 1": self.slope_pvalue,
+        }
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name} {x:.4g}" for name, x in list(self._figures().items())[:4])
@@ -167,7 +213,8 @@ class Validation:
         rows += [[name, *(number(each[name]) for each in figures)] for name in figures[0]]
         widths = [78 - 14 * len(parts), *[13] * len(parts)]
         grid = Grid(rows, widths, "l" + "r" * len(parts), [self.response, *parts], self.title)
-        return Page([grid], ["Bias is predicted less observed.", *notes])
+        line = "" if self.is_zero_one else " Slope and intercept are of observed on predicted."
+        return Page([grid], [f"Bias is predicted less observed.{line}", *notes])
 
     def plot(self) -> Figure:
         """Plot predicted against measured or, for a 0/1 response, calibration and the ROC curve.
@@ -181,10 +228,12 @@ class Validation:
         if self.is_zero_one and not np.isnan(self.auc):
             return plot_classes(self._scored, self._roc(), self.auc, self.brier)
         title = f"{self.title}: RMSE {self.rmse:.3g}, R² {self.rsquared:.3f}"
-        return plot_agreement(self._scored, self.response, title)
+        return plot_agreement(self._scored, self.response, title, self.slope, self.intercept)
 
 
-def cross_validate(fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None) -> Validation:
+def cross_validate(
+    fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None, by_groups: bool = False
+) -> Validation:
     sample, table = fit.sample, predict_held_out(fit, splits, alpha, n_jobs)
     frame = on_all_rows(table, sample.index, table.index.to_numpy(), "not tested")
     frame.insert(0, "observed", sample.y)
@@ -193,7 +242,7 @@ def cross_validate(fit: Fit, splits: list[Split], alpha: float, n_jobs: int | No
     # fold has both, that alone would rank every event last, so the AUC goes by above_average.
     if any(np.ptp(sample.y[test]) for _, test in splits):
         frame = frame.drop(columns="above_average", errors="ignore")
-    title = f"{len(splits)}-fold cross-validation"
+    title = f"{len(splits)}-fold cross-validation" + " by groups" * by_groups
     return Validation(frame, alpha, title, fit.layout.response, fit.assessment.is_zero_one)
 
 

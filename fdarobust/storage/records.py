@@ -19,6 +19,7 @@ from fdarobust.design.source import Source
 from fdarobust.families import FAMILIES, Family
 from fdarobust.fit.fit import Fit
 from fdarobust.fit.parts import (
+    Adaptation,
     Assessment,
     Optimum,
     Outcome,
@@ -41,6 +42,8 @@ from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
 from fdarobust.mixed.posterior import Covariance
 from fdarobust.problem import Coefficients, Units
+from fdarobust.repair.law import CurveLaw
+from fdarobust.repair.search import Mender
 from fdarobust.robust.screen import Screen
 from fdarobust.storage import constants
 from fdarobust.storage.schema import DTYPES, SchemaError, record_fields, split
@@ -84,6 +87,9 @@ CLASSES: dict[str, Any] = {
     "options": TermOptions,
     "basis": Basis,
     "modes": Modes,
+    "mender": Mender,
+    "curve_law": CurveLaw,
+    "adaptation": Adaptation,
     "path": Path,
     "outcome": Outcome,
     "optimum": Optimum,
@@ -226,6 +232,10 @@ def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
     for name, source in layout.sources.items():
         if len(source.grid) != len(fit.curve_models[name].mean):
             raise SchemaError(f"the grid of {name!r} does not match its curve model")
+    for name, mender in layout.menders.items():
+        sizes = {len(mender.law.centre), len(mender.tie_surprise) + 1}
+        if name not in layout.sources or sizes != {len(layout.sources[name].grid)}:
+            raise SchemaError(f"the repair of {name!r} does not match a source's grid")
     for term, found, stored in zip(fit.curves, _functions(fit), document["functions"], strict=True):
         if term.curve.source not in layout.sources or not (np.diff(term.curve.grid) > 0).all():
             raise SchemaError(f"{found.name!r} has no source, or its grid does not ascend")

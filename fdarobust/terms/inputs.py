@@ -36,6 +36,8 @@ class CurveInput:
         The place of each point in the source's grid, unless the term has all of that.
     reference : (m,) or None
         The typical curve, for ``scatter="msc"``.
+    shift : (m,) or None
+        What a second instrument adds to the curves. It is taken off first.
     """
 
     name: str
@@ -45,6 +47,7 @@ class CurveInput:
     multiplier: str | None = None
     columns: Ints | None = None
     reference: Floats | None = None
+    shift: Floats | None = None
 
     @property
     def penalty_weight(self) -> float:
@@ -105,12 +108,19 @@ class CurveInput:
             return self
         return replace(self, reference=learn_reference(self._own_points(curves), weights))
 
+    def shifted(self, shift: Floats) -> CurveInput:
+        """This input for curves to which ``shift``, on the source's grid, has been added."""
+        own = self._own_points(shift[None])[0]
+        return replace(self, shift=own if self.shift is None else self.shift + own)
+
     def treat(self, curves: Floats) -> Floats:
         """From curves (n, points of the source's grid) to the ones that this term gets.
 
         Without a treatment this is no copy. ``deriv`` is taken here if there is a ``smooth``.
         """
         values, options = self._own_points(curves), self.options
+        if self.shift is not None:
+            values = values - self.shift
         if options.scatter is not None:
             values = correct_scatter(values, options.scatter, self.grid, self.reference)
         if options.smooth is None:

@@ -34,13 +34,14 @@ class TermOptions:
     within: Stretches | None = None
     rescale: bool = False
     extend: bool = False
+    repair: bool = False
 
     def __post_init__(self) -> None:
         _check_whole("degree", self.degree, 2, 7)
         _check_whole("deriv", self.deriv, 0, 4)
         if self.n_basis is not None:
             _check_whole("n_basis", self.n_basis, self.smallest_basis, np.inf)
-        for name in ("select", "regions", "rescale", "extend"):
+        for name in ("select", "regions", "rescale", "extend", "repair"):
             require_flag(name, getattr(self, name))
         if self.rescale and self.extend:
             raise OptionError("rescale=True leaves nothing for extend=True to fill. Choose one.")
@@ -149,6 +150,9 @@ def f(curves: Any, **options: Any) -> CurveWithOptions:
         Fill such curves to the length of the longest instead. Without either, they are refused.
     within : (start, end) or list of them, optional
         Use only these stretches of the grid, ends included. Nothing outside them has any effect.
+    repair : bool, default False
+        Find damaged stretches, such as spikes, steps or dropouts, and fill them as gaps, in
+        training and new curves alike. It comes before ``scatter`` and ``smooth``.
     scatter : {"snv", "msc", "detrend"}, optional
         Take out each curve's own level and gain: by its mean and standard deviation, by its
         regression on the median training curve, or by the first and then a parabola.

@@ -1,0 +1,1 @@
+"""Finding the damaged stretches of curves, and filling them as gaps. Arrays only."""

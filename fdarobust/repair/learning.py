@@ -1,0 +1,95 @@
+"""Learning to mend curves from the training curves, damaged as they are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fdarobust._numerics import median, quantile
+from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.repair.estimation import estimate_law, find_suspects
+from fdarobust.repair.peaks import find_real_peaks
+from fdarobust.repair.search import WIDEST, Mender, alarms, noise_variances
+from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
+
+FEWEST_CURVES, FEWEST_POINTS = 8, 12
+# The law is learnt from at most the first number of curves, and real peaks from the second.
+CURVES_FOR_LAW, CURVES_FOR_PEAKS = 120, 300
+MOST_ROUNDS = 3
+# The rounds end once the damaged points change by less than this share.
+SETTLED = 0.25
+# An alarm is at least this, which normal noise all but never reaches. Where sound curves have
+# sharp features of their own, it is this many times what most of them reach.
+LEAST_LIMIT, TIMES_USUAL = 40.0, 10.0
+# Damage is gross if its alarm is this many times the limit.
+TIMES_GROSS = 5.0
+# Noiseless curves are taken to have this much noise, as a share of their innovations' variance.
+LEAST_NOISE = 1e-6
+
+
+def can_learn(curves: Floats) -> bool:
+    return curves.shape[1] >= FEWEST_POINTS and len(distinct_rows(curves)) >= FEWEST_CURVES
+
+
+def learn_to_mend(curves: Floats, gaps: Bools, responses: Floats) -> tuple[Mender, Floats, Bools]:
+    """A mender, and what its ``mend`` returns for these curves.
+
+    ``responses`` is one column or several. A peak that they bear out is left alone.
+    """
+    shuffled = distinct_rows(curves)
+    some = shuffled[:CURVES_FOR_LAW]
+    mender, mended_some, damaged_some = _alternate(curves[some], gaps[some])
+    mended, damaged = curves.copy(), np.zeros_like(gaps)
+    mended[some], damaged[some] = mended_some, damaged_some
+    others = np.delete(np.arange(len(curves)), some)
+    mended[others], damaged[others] = mender.mend(curves[others], gaps[others])
+
+    # Rare peaks are in the mended rows, so up to half of the places go to those.
+    is_damaged = damaged[shuffled].any(axis=1)
+    first = is_damaged & (is_damaged.cumsum() <= CURVES_FOR_PEAKS // 2)
+    tested = np.r_[shuffled[first], shuffled[~first]][:CURVES_FOR_PEAKS]
+    removed = (curves[tested] - mended[tested]) * damaged[tested]
+    peaks = find_real_peaks(removed, mended[tested], responses[tested].reshape(len(tested), -1))
+    if len(peaks):
+        mender = replace(mender, law=mender.law.allowing(peaks))
+        mended, damaged = mender.mend(curves, gaps)
+    return mender, mended, damaged
+
+
+def find_gross_damage(curves: Floats, gaps: Bools, responses: Floats) -> Bools:
+    """The rows with a local fault that is beyond doubt, for advice to a user who did not ask."""
+    mender, _, damaged = learn_to_mend(curves, gaps, responses)
+    rows = np.flatnonzero(damaged.any(axis=1))
+    strict = replace(mender, limit=TIMES_GROSS * mender.limit)
+    shares = np.zeros(len(curves))
+    shares[rows] = strict.mend(curves[rows], gaps[rows])[1].mean(axis=1)
+    return (shares > 0) & (shares <= WIDEST)
+
+
+def distinct_rows(curves: Floats) -> Ints:
+    """One row of each distinct curve, in a random order that does not depend on the rows' own."""
+    rng = np.random.default_rng(0)
+    keys = (curves * rng.random(curves.shape[1])).sum(axis=1)
+    return rng.permutation(np.unique(keys, return_index=True)[1])
+
+
+def _alternate(curves: Floats, gaps: Bools) -> tuple[Mender, Floats, Bools]:
+    """Estimate the law, mend the curves by it, and repeat until the damage is settled."""
+    tie_surprise = learn_tie_surprise(curves)
+    unit = float(median(np.abs(curves - median(curves)).mean(axis=1))) or 1.0
+    mended, damaged = curves, find_suspects(curves / unit) | find_stuck(curves, tie_surprise)
+    for turn in range(MOST_ROUNDS):
+        unknown = damaged | gaps
+        law, held_out = estimate_law(mended / unit, unknown, is_filled=turn > 0)
+        squares = held_out**2
+        variances = noise_variances(squares)
+        usual = max(float(median(variances)), LEAST_NOISE)
+        worst = alarms(np.where(unknown, usual, squares), np.maximum(variances, usual)).max(axis=1)
+        limit = max(LEAST_LIMIT, TIMES_USUAL * float(quantile(worst, 0.6)))
+        mender = Mender(replace(law, filters=law.filters / unit), usual, limit, tie_surprise)
+        previous = damaged
+        mended, damaged = mender.mend(curves, gaps)
+        if not damaged.any() or (turn and (damaged ^ previous).sum() <= SETTLED * damaged.sum()):
+            break
+    return mender, mended, damaged
