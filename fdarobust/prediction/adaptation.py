@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fdarobust._numerics import median, principal_axes
+from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.predictors import Predictors
 from fdarobust.fit.fit import Fit
 from fdarobust.fit.parts import Adaptation
 from fdarobust.inference.novelty import TIMES_TYPICAL
 from fdarobust.inference.transfer import MOST_BAD, Standards, Update, find_sound, update
-from fdarobust.mixed.posterior import Covariance
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.problem import Coefficients
 from fdarobust.repair.law import apply_filters
@@ -28,11 +27,11 @@ from fdarobust.terms.base import is_derived
 
 FEWEST_STANDARDS = 3
 # A standard's curve is faulty if it is this many times as outlying as is typical of them.
-FAULTY_BEYOND = 3.0
+FAULTY_BEYOND = 4.0
+# A new curve may be this many times as outlying as any sound standard.
+MARGIN = 1.5
 # The standards' mean may differ from the training mean by this many standard errors by chance.
 BY_CHANCE = 1.5
-# Without a posterior, directions under this share of the curves' largest variance count as open.
-OPEN_BELOW = 1e-5
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def adapt(fit: Fit, read: Callable[[Fit], Predictors], reference: Reference) -> 
         rmse_before=_rms((reference.linear - Evaluation(first, read(first)).linear)[sound]),
         rmse_after=unit * _rms(found.held_out),
     )
-    adapted = _with_update(_with_wider_fences(shifted, rows, sound), rows, found)
+    adapted = _with_update(_with_wider_fences(shifted, rows, sound), found)
     return adapted.with_parts(adaptations=[*fit.adaptations, record])
 
 
@@ -147,15 +146,17 @@ def _with_wider_fences(fit: Fit, rows: Predictors, sound: Bools) -> Fit:
     count, fences = sound.sum(), dict(fit.fences)
     for name, sizes in _outlyingness(fit, rows).items():
         # The standards gave the shift, so they lie nearer than new curves will.
-        typical = float(median(sizes[sound])) * np.sqrt((count + 1) / (count - 1))
-        factor = max(TIMES_TYPICAL * typical / FLAG_ABOVE, 1.0)
+        held_out = sizes[sound] * np.sqrt((count + 1) / (count - 1))
+        limit = max(TIMES_TYPICAL * float(median(held_out)), MARGIN * held_out.max())
+        factor = max(limit / FLAG_ABOVE, 1.0)
         fences[name] = replace(fences[name], limit=factor * fences[name].limit)
     return fit.with_parts(fences=fences)
 
 
 def _standards(fit: Fit, rows: Predictors, reference: Reference) -> Standards:
     values, unit = Evaluation(fit, rows), fit.assessment.scale
-    covariance, sizes = _covariance(fit, rows)
+    covariance, sizes = fit.calibration.covariance, fit.calibration.sizes
+    assert covariance is not None
     # Only the curves' own coefficients change, so the other terms' columns count as zero.
     columns = [
         block[:, :size] if j < len(fit.curves) and block.shape[1] else np.zeros((len(block), size))
@@ -171,39 +172,13 @@ def _standards(fit: Fit, rows: Predictors, reference: Reference) -> Standards:
     )
 
 
-def _covariance(fit: Fit, rows: Predictors) -> tuple[Covariance, list[int]]:
-    """The posterior covariance, and how many leading columns of each term it covers.
-
-    A group lasso has none. It gets that of a ridge regression on curves like the training ones.
-    """
-    if fit.calibration.covariance is not None:
-        return fit.calibration.covariance, fit.calibration.sizes.tolist()
-    models, variations = fit.curve_models, []
-    for name, model in models.items():
-        copies = np.zeros(1 + len(model.loadings), dtype=int)
-        curves = {other: each.mean[None][copies] for other, each in models.items()}
-        curves[name][1:] += model.loadings
-        blocks = Evaluation(fit, rows.of_rows(copies, curves, fit.layout.inputs)).columns
-        columns = np.hstack(blocks)
-        variations.append(columns[1:] - columns[0])
-    variances, axes = principal_axes(np.vstack(variations))
-    ridge, width, scalars = OPEN_BELOW * variances[0], len(axes), rows.scalars.shape[1]
-    covariance = Covariance(
-        np.zeros((scalars, scalars)),
-        np.zeros((scalars, width)),
-        np.full(width, (ridge * fit.outcome.nobs) ** -0.5),
-        axes * np.sqrt(variances / (variances + ridge)),
-    )
-    return covariance, [block.shape[1] for block in blocks]
-
-
-def _with_update(fit: Fit, rows: Predictors, found: Update) -> Fit:
-    sizes, unit = _covariance(fit, rows)[1], fit.assessment.scale / fit.outcome.units.y_scale
+def _with_update(fit: Fit, found: Update) -> Fit:
+    sizes, unit = fit.calibration.sizes, fit.assessment.scale / fit.outcome.units.y_scale
     changes = np.split(unit * found.change, np.cumsum(sizes)[:-1])
     calibration = replace(
         fit.calibration,
         covariance=found.covariance,
-        sizes=np.array(sizes),
+        studentized=True,
         usual_variance=max(found.usual_variance, fit.calibration.usual_variance),
     )
     moved = _with_coefficients(fit, unit * found.offset, changes, found.slope)

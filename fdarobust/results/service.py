@@ -159,6 +159,11 @@ class ServiceResults(EffectResults, RowResults):
         roles: dict[str, Any] = {"offset": offset, "exposure": exposure}
         if not self.selected:
             raise NotAvailableError("The model uses no curve, so it has no instrument to adapt to.")
+        if self._fit.calibration.covariance is None:
+            raise NotAvailableError(
+                "This file is too old to hold the covariance that adapt() updates. Fit the model "
+                "again, and save it."
+            )
         if paired is None:
             self._require_lab_values(data, exog, endog)
             roles["response"] = True if endog is None else endog

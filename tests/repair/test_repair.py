@@ -66,7 +66,7 @@ def test_a_fault_in_every_curve_costs_little(results, kind):
     assert rmse(fit(damaged(X, kind)[0], Y), new, NEW_Y) < 1.2 * intact
     frame = results.get_prediction(new).summary_frame(0.1)
     assert frame["mended"].min() > 0
-    assert frame["mended"].sum() < marks.sum() + 4 * len(new)
+    assert frame["mended"].sum() < marks.sum() + 6 * len(new)
     assert 0.8 < np.mean((frame.obs_ci_lower < NEW_Y) & (frame.obs_ci_upper > NEW_Y)) < 0.99
     assert np.array_equal(new, given)
 

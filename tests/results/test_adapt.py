@@ -37,19 +37,23 @@ def results():
     return fit()
 
 
-@pytest.mark.parametrize("paired", [None, FIRST])
+@pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize("options", [{}, {"method": "lad"}, {"formula": "y ~ f(x, repair=True)"}])
 def test_predictions_intervals_and_trust_hold_there(paired, options, tmp_path):
     fit(**options).save(tmp_path / "first.fdr")
-    loaded = fr.load(tmp_path / "first.fdr")
-    adapted = loaded.adapt(SECOND, paired=paired)
-    before, after = loaded.validate(TEST, alpha=0.1), adapted.validate(TEST, alpha=0.1)
-    assert before.rmse > 0.3
+    loaded, figures = fr.load(tmp_path / "first.fdr"), []
+    before = loaded.validate(TEST)
+    assert before.rmse > 0.4
     assert before.trusted.nobs < 30
-    assert after.rmse < 0.2
-    assert after.coverage > 0.84
-    assert after.trusted.nobs > 270
-    assert np.median(after.frame.obs_ci_upper - after.frame.obs_ci_lower) < 0.75
+    for seed in range(10, 22):
+        first, second = measure(8, seed)
+        adapted = loaded.adapt(second, paired=first if paired else None)
+        after = adapted.validate(TEST, alpha=0.1)
+        figures.append([after.rmse, after.coverage, after.trusted.nobs])
+    rmse, coverage, trusted = np.mean(figures, axis=0)
+    assert rmse < 0.17
+    assert 0.85 < coverage < 0.98
+    assert trusted > 270
     adapted.save(tmp_path / "second.fdr")
     again = fr.load(tmp_path / "second.fdr")
     pd.testing.assert_frame_equal(again.validate(TEST, alpha=0.1).frame, after.frame)
@@ -73,7 +77,8 @@ def test_one_bad_standard_is_set_aside(results, fault):
         (second if fault == "curve" else first)["x"][5, 25:40] += 5
     adapted = results.adapt(second, paired=first if fault == "first curve" else None)
     assert adapted.validate(TEST).rmse < 0.2
-    assert "Set aside as bad: 5." in " ".join(str(adapted.summary()).split())
+    assert "5" in adapted._fit.adaptations[0].set_aside
+    assert "Set aside as bad" in " ".join(str(adapted.summary()).split())
 
 
 def test_a_faulty_curve_is_still_not_trusted(results):

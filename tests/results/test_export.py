@@ -28,6 +28,7 @@ def by_hand(exported, curves):
     return total
 
 
+@pytest.mark.filterwarnings("ignore::fdarobust.exceptions.ExtrapolationWarning")
 @pytest.mark.parametrize(
     "terms",
     [
