@@ -246,7 +246,7 @@ class ServiceResults(EffectResults, RowResults):
             curves have their own points, or they are repaired.
         """
         require_flag("without_repair", without_repair)
-        return export(self._fit, self.params, without_repair)
+        return export(self._fit, self.prediction_params, without_repair)
 
     def report(self, path: str | os.PathLike[str], data: Any = None, **options: Any) -> None:
         """Write one self-contained HTML page that documents the calibration.
