@@ -10,23 +10,33 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from fdarobust._numerics import thin
-from fdarobust._typing import Floats
+from fdarobust._numerics import median, thin
+from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import DataError, OptionError
-from fdarobust.families.base import LogLinkFamily, Predictive, bounded, interval_levels
+from fdarobust.families import compound
+from fdarobust.families.base import (
+    LEAST_WEIGHT,
+    LogLinkFamily,
+    Predictive,
+    bounded,
+    interval_levels,
+)
+from fdarobust.families.laws import ErrorLaws, untied_sd, wild_density
 from fdarobust.solver import Loss, TweedieLoss
 from fdarobust.solver.deviances import relative_tweedie_loss
+from fdarobust.tuning import TUNING
 
 # Nearer to 1 the law is lumpy, and its likelihood has many peaks. At 2 it has no zeros.
 POWER_RANGE = 1.05, 1.95
 # The likeliest dispersion is sought within this factor of the mean deviance.
 DISPERSION_REACH = 30.0
 LEAST_RELATIVE_VARIANCE = 1e-12
+# The dispersions that are tried for the sound rows, over a first estimate.
+SOUND_FACTORS = np.geomspace(1 / 4, 2, 7)
+# Tolerances for the power: when it only weighs the rows, and when it is reported.
+ROUGHLY, CLOSELY = 3e-2, 1e-4
 # So many rows settle the power and the dispersion.
 MOST_ROWS = 2000
-# The terms of Tweedie's series that are summed, around the largest.
-SERIES_TERMS = 32
-BISECTIONS = 24
 # The log of a mean is never taken to be less certain than this.
 MOST_LOG_VARIANCE = 4.0
 
@@ -75,7 +85,7 @@ class AmountFamily(LogLinkFamily):
 
     def fitted_to(self, y: Floats, eta: Floats, weights: Floats | None = None) -> AmountFamily:
         weights = np.ones(len(y)) if weights is None else weights
-        return self._with_likeliest_dispersion(y, eta, weights)[0]
+        return self._with_likeliest_dispersion(y, eta, weights, np.zeros(len(y)))
 
     def _with_mean_deviance(self, y: Floats, eta: Floats, weights: Floats) -> Self:
         """Set the dispersion at which the mean deviance is 1, which is near the likeliest."""
@@ -84,11 +94,14 @@ class AmountFamily(LogLinkFamily):
         return replace(self, dispersion=float(self.dispersion * max(misfit, least)))
 
     def _with_likeliest_dispersion(
-        self, y: Floats, eta: Floats, weights: Floats, variance: Floats | float = 0.0
-    ) -> tuple[AmountFamily, float]:
-        """Return that family and minus its log likelihood, where ``eta`` has this variance."""
+        self, y: Floats, eta: Floats, weights: Floats, variance: Floats
+    ) -> AmountFamily:
+        """Return that family, where ``eta`` has this variance."""
         from scipy import optimize
 
+        some = thin(len(y), MOST_ROWS)
+        y, eta, weights = y[some], eta[some], weights[some]
+        variance = variance[some]
         rough = self._with_mean_deviance(y, eta, weights).dispersion
 
         def scaled(log_factor: float) -> AmountFamily:
@@ -102,9 +115,51 @@ class AmountFamily(LogLinkFamily):
         best = optimize.minimize_scalar(
             misfit, bounds=(-reach, reach), method="bounded", options={"xatol": 1e-4}
         )
-        return scaled(best.x), float(best.fun)
+        return scaled(best.x)
 
-    def widened(self, mu: Floats, log_variance: Floats | float) -> Self:
+    def for_weighting(self, y: Floats, eta: Floats, weights: Floats) -> AmountFamily:
+        return self._with_mean_deviance(y, eta, weights)
+
+    def error_laws(self, y: Floats, eta: Floats, variance: Floats, weights: Floats) -> ErrorLaws:
+        """The family at several dispersions, and a log-normal law, since many costs follow one."""
+        mu, sound = self.mean(eta), weights > 0
+        usual = self.for_weighting(y[sound], eta[sound], weights[sound])
+        laws = replace(usual, dispersion=usual.dispersion * SOUND_FACTORS[:, None])  # type: ignore[arg-type]
+        growth = np.median(usual.relative_variance(mu) / self.relative_variance(mu))
+        logs = laws.widened(mu, variance * growth * SOUND_FACTORS[:, None]).log_density(y, eta)
+        factor = SOUND_FACTORS[np.argmax(logs @ weights)]
+        likeliest = replace(usual, dispersion=float(usual.dispersion * factor))
+
+        ratios, amounts = _log_amounts(y) - self.link(mu), weights * (y > 0)
+        centre = np.average(ratios, weights=amounts + LEAST_WEIGHT)
+        sd = np.sqrt(np.average((ratios - centre) ** 2, weights=amounts + LEAST_WEIGHT)) + 1e-6
+        of_logs = np.exp(-(((ratios - centre) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+        heavy = _with_zeros(y, of_logs, np.exp(-likeliest.expected_count(mu)))
+        cost = np.append(np.zeros(len(logs)), TUNING.parameter_cost)
+        density = np.vstack([np.exp(logs), heavy])
+        return ErrorLaws(density, cost, likeliest.residuals(y, eta), 1.0, {})
+
+    def fault_density(
+        self, y: Floats, eta: Floats, weights: Floats, faults: Bools, scale: float
+    ) -> Floats:
+        """A bad amount is off by some factor, so it is judged in the log."""
+        logs, amounts = _log_amounts(y), weights * (y > 0)
+        if not amounts.any():
+            return np.zeros(len(y))
+        spread = untied_sd(logs - eta - median(logs - eta, amounts), y, amounts)
+        of_logs = wild_density(logs, logs - eta, amounts, faults, spread)
+        return _with_zeros(y, of_logs, 1 - amounts.sum() / weights.sum())
+
+    def may_be_fault(self, y: Floats, weights: Floats) -> Bools:
+        """Zeros are a part of the mean, however many there are."""
+        return y > 0
+
+    def expected_count(self, mu: Floats) -> Floats:
+        """Of the amounts that add up to a response. For the gamma law it is infinite."""
+        with np.errstate(divide="ignore"):
+            return 1 / (self.relative_variance(mu) * (2 - self.variance_power))
+
+    def widened(self, mu: Floats, log_variance: Floats) -> Self:
         """Return the law of each row, if the log of its mean has this variance."""
         own = self.relative_variance(mu)
         whole = own + (1 + own) * np.expm1(np.minimum(log_variance, MOST_LOG_VARIANCE))
@@ -114,7 +169,7 @@ class AmountFamily(LogLinkFamily):
         self, y: Floats, eta: Floats, variance: Floats, weights: Floats
     ) -> float:
         """The dispersion that is likeliest once each prediction's own error is allowed for."""
-        return self._with_likeliest_dispersion(y, eta, weights, variance)[0].dispersion
+        return self._with_likeliest_dispersion(y, eta, weights, variance).dispersion
 
     def observation_interval(self, alpha: float, new: Predictive) -> Floats:
         mu = self.mean(new.linear)
@@ -189,7 +244,7 @@ class Tweedie(AmountFamily):
     def log_density(self, y: Floats, eta: Floats) -> Floats:
         """At a zero, this is the log of its probability."""
         anchor = np.where(y > 0, y, 1.0)
-        peak = _log_peak(self._expected_count(anchor), self._shape) - np.log(anchor)
+        peak = compound.log_peak(self.expected_count(anchor), self._shape) - np.log(anchor)
         return np.where(y > 0, peak, 0) - self.deviance(y, eta) / 2
 
     @property
@@ -197,44 +252,51 @@ class Tweedie(AmountFamily):
         """Of each gamma amount."""
         return (2 - self.variance_power) / (self.variance_power - 1)
 
-    def _expected_count(self, mu: Floats) -> Floats:
-        """Of the amounts that are added up."""
-        return 1 / (self.relative_variance(mu) * (2 - self.variance_power))
-
     def cdf(self, y: Floats, mu: Floats) -> Floats:
         relative = np.maximum(y, 0) / mu
-        return (y >= 0) * _compound_cdf(relative, self._expected_count(mu), self._shape)
+        return (y >= 0) * compound.unit_cdf(relative, self.expected_count(mu), self._shape)
 
     def quantile(self, level: float | Floats, mu: Floats) -> Floats:
         """Rows whose expected counts agree to two decimals in the log share one bisection."""
-        levels, logs = np.broadcast_arrays(level, np.log(self._expected_count(mu)).round(2))
+        levels, logs = np.broadcast_arrays(level, np.log(self.expected_count(mu)).round(2))
         pairs = np.column_stack([levels.ravel(), logs.ravel()])
         distinct, place = np.unique(pairs, axis=0, return_inverse=True)
-        found = _compound_quantile(distinct[:, 0], np.exp(distinct[:, 1]), self._shape)
+        found = compound.unit_quantile(distinct[:, 0], np.exp(distinct[:, 1]), self._shape)
         return mu * found[place].reshape(levels.shape)
 
     def fitted_to(self, y: Floats, eta: Floats, weights: Floats | None = None) -> AmountFamily:
-        from scipy import optimize
-
         weights = np.ones(len(y)) if weights is None else weights
-        some = thin(len(y), MOST_ROWS)
-        rows = y[some], eta[some], weights[some]
-        if self.power is not None:
-            return self._with_likeliest_dispersion(*rows)[0]
-
-        def profile(power: float) -> tuple[AmountFamily, float]:
-            return Tweedie(estimated_power=float(power))._with_likeliest_dispersion(*rows)
-
-        best = optimize.minimize_scalar(
-            lambda power: profile(power)[1],
-            bounds=POWER_RANGE,
-            method="bounded",
-            options={"xatol": 1e-3},
-        )
-        return profile(best.x)[0]
+        if self.power is None:
+            return self._with_likeliest_power(y, eta, weights, CLOSELY)
+        return super().fitted_to(y, eta, weights)
 
     def for_weighting(self, y: Floats, eta: Floats, weights: Floats) -> AmountFamily:
-        return self.fitted_to(y, eta, weights) if self.power is None else self
+        if self.power is None:
+            return self._with_likeliest_power(y, eta, weights, ROUGHLY)
+        return super().for_weighting(y, eta, weights)
+
+    def _with_likeliest_power(self, y: Floats, eta: Floats, weights: Floats, tol: float) -> Tweedie:
+        """Climb from the present values, until the mean log density has a slope under ``tol``."""
+        from scipy import optimize
+
+        some = thin(len(y), MOST_ROWS)
+        y, eta, shares = y[some], eta[some], weights[some] / weights[some].sum()
+        typical = self.mean(median(eta, shares))
+
+        # Unlike the dispersion, the relative variance of a typical row hardly moves with the power.
+        def law(point: Floats) -> Tweedie:
+            dispersion = np.exp(point[1]) * typical ** (2 - point[0])
+            return Tweedie(float(dispersion), estimated_power=float(point[0]))
+
+        rough = np.log(self._with_mean_deviance(y, eta, shares).relative_variance(typical))
+        reach = np.log(DISPERSION_REACH)
+        best = optimize.minimize(
+            lambda point: -shares @ law(point).log_density(y, eta),
+            [self.estimated_power, np.log(self.relative_variance(typical))],
+            bounds=[POWER_RANGE, (rough - reach, rough + reach)],
+            options={"gtol": tol, "ftol": 0, "eps": 1e-6, "maxiter": 30},
+        )
+        return law(best.x)
 
     def count_variances(self, has_random_intercept: bool) -> int:
         return super().count_variances(has_random_intercept) + (self.power is None)
@@ -244,40 +306,11 @@ class Tweedie(AmountFamily):
         return super().dispersion_figures(scale) | {label: self.variance_power}
 
 
-def _series(count: Floats, shape: float, length: int) -> tuple[Floats, Floats]:
-    """Return numbers of amounts around the expected ``count``, and the logs of their chances.
-
-    Where many numbers are likely, they are taken in strides, and each stands for its neighbours.
-    """
-    count = np.clip(count, 1e-300, 1 / LEAST_RELATIVE_VARIANCE)[..., None]
-    stride = np.maximum(np.floor(np.sqrt(count / (1 + shape))), 1)
-    first = np.maximum(np.round(count) - length // 2 * stride, 1)
-    numbers = first + stride * np.arange(length)
-    return numbers, numbers * np.log(count) - count - special.gammaln(numbers + 1) + np.log(stride)
+def _log_amounts(y: Floats) -> Floats:
+    """Zeros get a stand-in, which nothing uses."""
+    return np.log(np.where(y > 0, y, y.max()))
 
 
-def _log_peak(count: Floats, shape: float) -> Floats:
-    """Return the log density at 1 of the law of mean 1, by Dunn and Smyth's series."""
-    numbers, terms = _series(count, shape, SERIES_TERMS)
-    shapes, rate = shape * numbers, shape * count[..., None]
-    terms += shapes * np.log(rate) - rate - special.gammaln(shapes)
-    largest = terms.max(axis=-1)
-    return largest + np.log(np.exp(terms - largest[..., None]).sum(axis=-1))
-
-
-def _compound_cdf(y: Floats, count: Floats, shape: float) -> Floats:
-    """The distribution function of the law of mean 1."""
-    numbers, logs = _series(count, shape, int(SERIES_TERMS * np.sqrt(1 + shape)))
-    given_number = special.gammainc(shape * numbers, (shape * count * y)[..., None])
-    return np.exp(-count) + np.sum(np.exp(logs) * given_number, axis=-1)
-
-
-def _compound_quantile(level: Floats, count: Floats, shape: float) -> Floats:
-    """Invert `_compound_cdf`, between zero and Cantelli's bound."""
-    variance = (1 + 1 / shape) / count
-    low, high = np.zeros(len(level)), 1 + np.sqrt(variance * level / (1 - level))
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        short = _compound_cdf(middle, count, shape) < level
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return np.where(np.exp(-count) >= level, 0.0, high)
+def _with_zeros(y: Floats, density_of_logs: Floats, chance_of_zero: Floats | float) -> Floats:
+    of_amounts = (1 - chance_of_zero) * density_of_logs * np.exp(-_log_amounts(y))
+    return np.where(y > 0, of_amounts, chance_of_zero)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
+from fdarobust.families import Family
 from fdarobust.families.laws import ErrorLaws
 from fdarobust.mixed.average import ALONE, Average, fit
 from fdarobust.mixed.dispersion import with_variance_function
@@ -23,9 +24,12 @@ class HeldOut:
     """Each row's prediction from all the other rows of a fit, its own subject's included.
 
     So a subject that differs from the others is no fault, and a slip within a subject shows.
+    Fits that are compared must share the ``yardstick`` of their deviances, since each fit's own
+    family has a dispersion of its own.
     """
 
     fit: Average
+    yardstick: Family | None = None
 
     @cached_property
     def _subject_effect(self) -> tuple[Floats, Floats]:
@@ -57,7 +61,7 @@ class HeldOut:
     @cached_property
     def deviance(self) -> Floats:
         problem = self.fit.working.problem
-        return problem.family.deviance(problem.y, self.linear)
+        return (self.yardstick or problem.family).deviance(problem.y, self.linear)
 
     @cached_property
     def spread(self) -> Floats:
@@ -87,7 +91,7 @@ class Refits:
         key = rows.tobytes()
         if key not in self._known:
             found = fit(self.working(1.0 * rows), [self.prior], ROUGHLY)
-            self._known[key] = HeldOut(found)
+            self._known[key] = HeldOut(found, self.problem.family)
             if not self.problem.family.has_additive_errors:
                 next_step = replace(found.working, linear=found.linear)
                 self._latest = with_variance_function(next_step, found)

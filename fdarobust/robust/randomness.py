@@ -85,9 +85,11 @@ def _orderings(
     problem = fit.working.problem
     # A wrong label can show only where the fit is sure, so these say nothing about labels.
     if fit.prior.terms and not problem.family.has_classes:
-        shift = everyone.fit.held_out - fit.held_out
-        above = problem.y > problem.family.mean(robust.linear)
-        yield Place("fit"), np.where(above, 1, -1) * (shift - median(shift))
+        # With a link, a held-out prediction is one scoring step, and still follows a gross miss.
+        if problem.family.has_additive_errors:
+            shift = everyone.fit.held_out - fit.held_out
+            above = problem.y > robust.linear
+            yield Place("fit"), np.where(above, 1, -1) * (shift - median(shift))
         yield Place("fitted", end="high"), fit.held_out
         yield Place("fitted", end="low"), -fit.held_out
     for k, column in enumerate(problem.scalars.T):

@@ -81,8 +81,10 @@ def find_bad_responses(refits: Refits, judged: Bools, starts: Sequence[Bools]) -
     """
     ends: list[Mixture] = []
     visited: set[bytes] = set()
+    problem = refits.problem
+    suspects = judged & problem.family.may_be_fault(problem.y, problem.weights)
     for faults in starts:
-        end = _climb(refits, judged, faults & judged, visited)
+        end = _climb(refits, judged, faults & suspects, visited)
         if end is not None:
             ends.append(end)
     if ends:

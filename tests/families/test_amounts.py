@@ -91,7 +91,7 @@ def test_a_fit_finds_the_truth_and_keeps_it_in_a_file(family, method, tmp_path):
     results = fit(family, method=method)
     assert results.converged
     assert results.selected == ["x"] or (method == "classical" and "x" in results.selected)
-    assert (results.robust_weights > 0).all()
+    assert "bad response" not in set(results.outlier_report()["verdict"])
     assert results.curve_tests().loc["x", "pvalue"] < 1e-6
     results.save(tmp_path / "model.fdr")
     loaded = fr.load(tmp_path / "model.fdr")
@@ -100,6 +100,24 @@ def test_a_fit_finds_the_truth_and_keeps_it_in_a_file(family, method, tmp_path):
     assert np.std(np.log(frame["predicted"] / TEST["mean"])) < np.std(np.log(TEST["mean"])) / 2
     assert np.mean(TEST[family] > frame["obs_ci_upper"]) == pytest.approx(0.1, abs=0.03)
     assert results.plot_diagnostics().axes
+
+
+@pytest.mark.parametrize("family", ["gamma", "tweedie"])
+def test_amounts_in_the_wrong_unit_are_set_aside(family):
+    slipped = (np.arange(300) < 30) & (TRAIN[family] > 0.05)
+    results = fit(family, data=TRAIN | {family: TRAIN[family] * np.where(slipped, 1000, 1)})
+    aside = results.robust_weights == 0
+    assert aside[slipped].all()
+    assert results.selected == ["x"]
+    assert abs(np.mean(np.log(results.predict(TEST) / TEST["mean"]))) < 0.15
+
+
+def test_extra_zeros_and_a_log_normal_tail_are_no_faults():
+    rng = np.random.default_rng(2)
+    skewed = TRAIN["mean"] * rng.lognormal(0, 1.2, 300)
+    for family, y in ("tweedie", TRAIN["tweedie"] * (rng.random(300) > 0.4)), ("gamma", skewed):
+        verdicts = fit(family, data=TRAIN | {family: y}).outlier_report()["verdict"]
+        assert "bad response" not in set(verdicts)
 
 
 def test_the_power_and_the_dispersion_are_estimated():
