@@ -34,12 +34,17 @@ class FunctionalLinearModel:
     exog : array_like or DataFrame, optional
         Scalar covariates, which are not penalised. The columns of an array are named ``x1``,
         ``x2``, ..., or ``z1``, ... if curves have such names. The intercept is always there.
-    family : {"gaussian", "binomial", "poisson", "negative_binomial"}, optional
-        Or statsmodels' family object. A binomial response is 0 and 1, booleans or two labels, of
-        which the event is the second category, or the later in sort order. statsmodels'
-        ``NegativeBinomial`` fixes alpha, which ``"negative_binomial"`` estimates.
+    family : str, optional
+        "gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie" or "cox"; or
+        statsmodels' family object, which fixes a negative binomial's alpha or Tweedie's power. A
+        binomial response is 0 and 1, booleans or two labels, of which the event is the second
+        category, or the later in sort order. A Cox model's response is the time.
+    status : array_like or str, optional
+        For "cox": 1 if the time is that of an event, and 0 if the row was censored then.
+    strata : array_like or str, optional
+        For "cox": labels of the groups that each have a baseline hazard of their own.
     offset, exposure : array_like, number or str, optional
-        Added to the linear predictor: the offset as it is, and a count's exposure as its log.
+        Added to the linear predictor: the offset as it is, and the exposure as its log.
     missing : {"drop", "raise"}, default "drop"
         What to do with a row that lacks the response, a covariate or a whole curve.
     weights : array_like or str, optional
@@ -66,6 +71,8 @@ class FunctionalLinearModel:
         exog: Any = None,
         *,
         family: Any = None,
+        status: Any = None,
+        strata: Any = None,
         offset: Any = None,
         exposure: Any = None,
         missing: str = "drop",
@@ -74,7 +81,15 @@ class FunctionalLinearModel:
         subjects: Any = None,
     ) -> None:
         options = ModelOptions(
-            get_family(family), missing, weights, weight_type, subjects, offset, exposure
+            get_family(family),
+            missing,
+            weights,
+            weight_type,
+            subjects,
+            offset,
+            exposure,
+            status,
+            strata,
         )
         formula, table = formula_from_arrays(endog, curves, exog, options.reserved)
         with one_blas_thread():
@@ -87,6 +102,8 @@ class FunctionalLinearModel:
         data: Any,
         *,
         family: Any = None,
+        status: Any = None,
+        strata: Any = None,
         offset: Any = None,
         exposure: Any = None,
         missing: str = "drop",
@@ -103,7 +120,7 @@ class FunctionalLinearModel:
             Such as ``"fat ~ f(absorbance) + C(batch) + age"``. See `f` for a curve's options;
             the scalar terms are patsy's, and ``(1 | column)`` is the same as ``subjects``.
         data : DataFrame or mapping
-        family, offset, exposure, missing, weights, weight_type, subjects
+        family, status, strata, offset, exposure, missing, weights, weight_type, subjects
             As for `FunctionalLinearModel`.
         eval_env : int or patsy.EvalEnvironment, default 0
             How many frames above the caller to look for the formula's functions and constants.
@@ -113,7 +130,15 @@ class FunctionalLinearModel:
         FunctionalLinearModel
         """
         options = ModelOptions(
-            get_family(family), missing, weights, weight_type, subjects, offset, exposure
+            get_family(family),
+            missing,
+            weights,
+            weight_type,
+            subjects,
+            offset,
+            exposure,
+            status,
+            strata,
         )
         table = Table(data)
         parsed = read_formula(formula, table, caller_namespace(eval_env), options.reserved)

@@ -11,9 +11,12 @@ import numpy as np
 from fdarobust._numerics import thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.families import Family, Gaussian
+from fdarobust.families.risk_sets import FollowUp, RiskSets
 
 # The source of a block that is not made from one curve variable.
 NO_CURVES = -1
+# A row that was censored before any event gets this share of the least hazard, for a finite log.
+NO_HAZARD = 1e-10
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,10 @@ class Problem:
         Rows that are never set aside.
     offset : (n,), optional
         Added to the linear predictor. None if it was subtracted from the response instead.
+    follow_up : FollowUp, optional
+        The times and strata, if the family `has_baseline`. Then ``y`` is the status.
+    baseline : (n,), optional
+        The part of ``offset`` that is the log of the cumulative baseline hazard.
     """
 
     y: Floats
@@ -113,6 +120,8 @@ class Problem:
     protected: Bools
     family: Family = field(default_factory=Gaussian)
     offset: Floats | None = None
+    follow_up: FollowUp | None = None
+    baseline: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -157,7 +166,38 @@ class Problem:
             covariates=self.covariates[rows],
             protected=self.protected[rows],
             offset=None if self.offset is None else self.offset[rows],
+            follow_up=None if self.follow_up is None else self.follow_up.take(rows),
+            baseline=None if self.baseline is None else self.baseline[rows],
         )
+
+    def started(self) -> Problem:
+        """Return the problem with first values for the family's parameters and any baseline."""
+        problem = replace(self, family=self.family.started(self.y, self.weights))
+        if self.follow_up is None or self.offset is None:
+            return problem
+        return replace(problem, baseline=np.zeros(len(self))).with_baseline(
+            self.offset, self.weights
+        )
+
+    def with_nuisance_of(self, other: Problem) -> Problem:
+        """Take the family's parameters and any baseline from a problem of the same rows."""
+        return replace(self, family=other.family, offset=other.offset, baseline=other.baseline)
+
+    def risk_sets(self, linear: Floats, weights: Floats) -> RiskSets:
+        """Return those of a time to an event. ``linear`` includes the whole offset."""
+        assert self.follow_up is not None
+        assert self.baseline is not None
+        return RiskSets(self.follow_up, self.y, weights, linear - self.baseline)
+
+    def with_baseline(self, log_ratios: Floats, weights: Floats) -> Problem:
+        """Return the problem with the baseline that is likeliest for these log hazard ratios."""
+        assert self.offset is not None
+        assert self.baseline is not None
+        hazard = self.risk_sets(log_ratios + self.baseline, weights).exposure()
+        # An event that was set aside may precede all the others. It gets half of a usual step.
+        hazard = np.where((hazard == 0) & (self.y > 0), 0.5 / weights.sum(), hazard)
+        baseline = np.log(np.where(hazard > 0, hazard, NO_HAZARD * hazard[hazard > 0].min()))
+        return replace(self, offset=self.offset - self.baseline + baseline, baseline=baseline)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.data.identifiers import number_ids
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
+from fdarobust.design.follow_up import learn_follow_up, require_variation_within
 from fdarobust.design.gather import Rows, gather
 from fdarobust.design.identify import find_carriers, require_identifiable
 from fdarobust.design.layout import Layout, TermCall, batch_dependent_calls, numeric_variables
@@ -51,6 +52,11 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     coding = learn_coding([(), *formula.scalar_terms], rows.scalars, formula.scope)
     scalars = coding.matrix(rows.scalars, formula.scope)
     require_identifiable(scalars, coding)
+    follow_up = strata_labels = None
+    if options.family.has_baseline:
+        copies = weights if weight_type == "frequency" else np.ones(len(y))
+        y, follow_up, strata_labels = learn_follow_up(y, copies, rows.scalars, options.status)
+        require_variation_within(scalars, follow_up.strata, coding)
 
     if weight_type == "frequency":
         _require_enough_repeats(weights, scalars.shape[1])
@@ -98,7 +104,9 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     subjects = labels = None
     if options.subjects is not None:
         subjects, labels = number_ids(rows.scalars["subjects="], "subjects")
-    sample = Sample(rows.scalars.index, y, predictors, weights, subjects, labels, kept)
+    sample = Sample(
+        rows.scalars.index, y, predictors, weights, subjects, labels, kept, follow_up, strata_labels
+    )
     return replace(layout, carriers=find_carriers(predictors)), sample
 
 

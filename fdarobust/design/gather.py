@@ -22,7 +22,7 @@ from fdarobust.exceptions import DataError
 from fdarobust.formula.transforms import CurveRequest
 
 # One number may stand for all rows, as in exposure=1.
-MAY_BE_CONSTANT = ("weights=", "offset=", "exposure=")
+MAY_BE_CONSTANT = ("weights=", "offset=", "exposure=", "status=", "strata=")
 
 
 @dataclass(frozen=True)

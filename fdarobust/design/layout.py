@@ -15,6 +15,7 @@ from fdarobust.data.columns import as_numbers, holds_numbers
 from fdarobust.data.completion import CurveModel
 from fdarobust.data.table import Table
 from fdarobust.design.batch_check import batch_dependent_scalars
+from fdarobust.design.follow_up import read_status
 from fdarobust.design.gather import Rows, gather
 from fdarobust.design.mending import mend
 from fdarobust.design.predictors import NewRows, Predictors, Sample
@@ -71,8 +72,8 @@ class Layout:
     weight_type : {"frequency", "relative"} or None
         How the weights were read, if there were any.
     roles : dict
-        For each of "weights", "subjects", "offset" and "exposure" that the model has, its column's
-        name, or None if it was given as values.
+        For each of "weights", "subjects", "offset", "exposure", "status" and "strata" that the
+        model has, its column's name, or None if it was given as values.
     covariates : tuple of str
         The numeric variables behind the scalar terms.
     calls : list of TermCall
@@ -102,6 +103,17 @@ class Layout:
     row_dimension: str | None = None
     calls: list[TermCall] = field(default_factory=list)
     menders: dict[str, Mender] = field(default_factory=dict)
+
+    @property
+    def reported_columns(self) -> slice:
+        """The scalar columns that results show. A baseline hazard takes the intercept's place."""
+        return slice(int(self.family.has_baseline), None)
+
+    @property
+    def reported_coding(self) -> Coding:
+        """The coding of those columns."""
+        shown = self.reported_columns
+        return replace(self.coding, names=self.coding.names[shown], runs=self.coding.runs[shown])
 
     @property
     def scalar_codings(self) -> list[Coding]:
@@ -136,6 +148,8 @@ class Layout:
         response: Any = False,
         subjects: Any = False,
         weights: Any = False,
+        status: Any = None,
+        strata: Any = False,
     ) -> NewRows:
         """Read new data.
 
@@ -143,10 +157,16 @@ class Layout:
         The first two default to the fitted columns, and True asks for those of the last two.
         A row that lacks a response which was asked for is not complete; one without a subject is.
         ``weights`` takes the same; None asks for the fitted column, if the data have it.
+        ``status`` and ``strata`` are read with the response, by default from the fitted columns.
+        Without a response, None asks for the strata all the same.
         """
         _refuse_batch_dependent(self.batch_dependent)
         table = Table(data, self.apart)
         given = {"offset": offset, "exposure": exposure, "subjects": subjects}
+        if response is not False and response is not None:
+            given |= {"status": status, "strata": None if strata is False else strata}
+        elif strata is not False:
+            given["strata"] = strata
         roles = self._new_roles(table, given)
         expressions = self.scalar_expressions
         if response is True:
@@ -178,7 +198,11 @@ class Layout:
         labels = pd.Index(rows.scalars["subjects="].array) if "subjects" in roles else None
         predictors = self._predictors(rows, get_model)
         counts = read_weights(rows.scalars) if "weights" in roles else None
-        return NewRows(index, complete, predictors, y, labels, counts)
+        times = None
+        if "status" in roles:
+            times, y = y, read_status(rows.scalars, roles["status"])
+        of_strata = pd.Index(rows.scalars["strata="].array) if "strata" in roles else None
+        return NewRows(index, complete, predictors, y, labels, counts, times, of_strata)
 
     def _new_roles(self, table: Table, given: dict[str, Any]) -> dict[str, Any]:
         roles = {}

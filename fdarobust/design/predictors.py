@@ -9,6 +9,7 @@ import pandas as pd
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.design.mending import count_gappy
 from fdarobust.design.source import Filling
+from fdarobust.families.risk_sets import FollowUp
 from fdarobust.terms.inputs import CurveInput
 
 
@@ -62,6 +63,8 @@ class Sample:
     """The rows that are fitted, which ``kept`` marks in the data.
 
     ``subjects`` holds positions in ``subject_labels``. Relative ``weights`` have a mean of 1.
+    Of a time to an event, ``y`` is the status, and ``follow_up`` has the times and each row's
+    position in any ``strata_labels``.
     """
 
     index: pd.Index
@@ -71,6 +74,20 @@ class Sample:
     subjects: Ints | None
     subject_labels: pd.Index | None
     kept: Bools
+    follow_up: FollowUp | None = None
+    strata_labels: pd.Index | None = None
+
+    @property
+    def observed(self) -> Floats:
+        """The response as the user gave it: ``y``, or the time that goes with it."""
+        return self.y if self.follow_up is None else self.follow_up.times
+
+    @property
+    def strata(self) -> pd.Index | None:
+        """Each row's label, if the model has strata."""
+        if self.follow_up is None or self.strata_labels is None:
+            return None
+        return self.strata_labels[self.follow_up.strata]
 
     @property
     def n_filled(self) -> dict[str, int]:
@@ -84,6 +101,7 @@ class NewRows:
     """New data. ``complete`` marks the rows of ``index`` that the other fields describe.
 
     ``y``, each row's label in ``subjects``, and ``weights`` are None unless they were asked for.
+    Of a time to an event, ``y`` is the status, and ``times`` and ``strata`` come with it.
     """
 
     index: pd.Index
@@ -92,3 +110,5 @@ class NewRows:
     y: Floats | None = None
     subjects: pd.Index | None = None
     weights: Floats | None = None
+    times: Floats | None = None
+    strata: pd.Index | None = None

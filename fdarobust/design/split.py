@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.design.follow_up import estimable_within
 from fdarobust.design.identify import find_carriers, independent_columns
 from fdarobust.design.layout import Layout
 from fdarobust.design.mending import learn_mending, mend, unmended
@@ -44,7 +45,10 @@ def split(
                 filled[side][name] = filling
     weights = scale_weights(sample.weights[train], layout.weight_type or "frequency")[0]
     inputs = [each.learn(curves[0][each.source], weights) for each in layout.inputs]
-    usable = independent_columns(whole.scalars[train])
+    usable, follow_up = independent_columns(whole.scalars[train]), None
+    if sample.follow_up is not None:
+        follow_up = sample.follow_up.take(train)
+        usable = estimable_within(whole.scalars[train], follow_up.strata)
     fitted, held_out = (
         replace(
             whole.of_rows(rows, curves[side], inputs),
@@ -70,6 +74,16 @@ def split(
             menders=menders,
             carriers=find_carriers(fitted),
         ),
-        Sample(sample.index[train], sample.y[train], fitted, weights, subjects, labels, kept),
+        Sample(
+            sample.index[train],
+            sample.y[train],
+            fitted,
+            weights,
+            subjects,
+            labels,
+            kept,
+            follow_up,
+            sample.strata_labels,
+        ),
         held_out,
     )

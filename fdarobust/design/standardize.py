@@ -65,6 +65,9 @@ def make_problem(
         layout.family,
         None if response.offset is None else response.offset[first],
     )
+    if sample.follow_up is not None:
+        copies = np.bincount(place, sample.follow_up.copies).astype(float)
+        problem = replace(problem, follow_up=replace(sample.follow_up.take(first), copies=copies))
     return problem, terms, place
 
 
@@ -72,10 +75,14 @@ def _distinct_rows(sample: Sample, rulings: Ints) -> tuple[Ints, Ints]:
     """Return one position for each distinct row, in canonical order, and each row's place there."""
     predictors = sample.predictors
     values = [each[:, None] for each in (sample.y, predictors.offset, *predictors.scalars.T)]
+    if sample.follow_up is not None:
+        values.append(sample.follow_up.times[:, None])
     values += [*predictors.curves.values(), *predictors.arguments.values()]
     labels = [
         each[:, None].astype(float) for each in (sample.subjects, rulings) if each is not None
     ]
+    if sample.follow_up is not None:
+        labels.append(sample.follow_up.strata[:, None].astype(float))
     copy_of = _first_copies([*values, *labels])
     order = canonical_order(values, sample.weights)
     first = order[copy_of[order] == order]

@@ -8,12 +8,14 @@ from fdarobust.exceptions import OptionError, require_choice
 from fdarobust.families.base import Family
 from fdarobust.families.binomial import Binomial
 from fdarobust.families.counts import NegativeBinomial, Poisson
+from fdarobust.families.cox import Cox
 from fdarobust.families.gaussian import Gaussian
 from fdarobust.families.positive import Gamma, Tweedie
 
 __all__ = [
     "FAMILIES",
     "Binomial",
+    "Cox",
     "Family",
     "Gamma",
     "Gaussian",
@@ -26,7 +28,7 @@ __all__ = [
 # A family that is listed here can be named in family=, saved and loaded.
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma, Tweedie)
+    for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma, Tweedie, Cox)
 }
 
 

@@ -20,11 +20,13 @@ from fdarobust.fit.training import (
     Training,
     assess,
     check_linearity,
+    describe_hazards,
     describe_outcome,
     describe_subjects,
 )
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
+from fdarobust.inference.hazards import Hazards
 from fdarobust.inference.importance import measure_importance
 from fdarobust.inference.novelty import Fence, build_fences, covariate_ranges
 from fdarobust.inference.scalars import Reporting, ScalarErrors, measure_scalars
@@ -188,6 +190,10 @@ class Fit:
     @Part
     def subjects(self) -> Subjects | None:
         return describe_subjects(self.require_training())
+
+    @Part
+    def hazards(self) -> Hazards | None:
+        return describe_hazards(self.require_training())
 
     @Part
     def sensitivity(self) -> Sensitivity | None:

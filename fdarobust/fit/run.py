@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from fdarobust._typing import Ints
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.design.standardize import make_problem
@@ -27,7 +25,9 @@ def _estimate(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints
     is_default = options.method == "robust" and options.quantile is None
     _refuse_pairings(layout, options, is_default)
     problem, terms, place = make_problem(layout, sample, is_default, rulings)
-    problem = replace(problem, family=problem.family.started(problem.y, problem.weights))
+    if problem.follow_up is not None and not problem.weights @ problem.y:
+        raise OptionError("drop= leaves no row with an event. Drop fewer.")
+    problem = problem.started()
     setup = Setup(problem, terms, place, plan_folds(problem, sample, place, options), options)
     if is_default:
         return DefaultEstimate(setup)

@@ -14,6 +14,7 @@ from fdarobust.data.identifiers import plain_ids
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.estimate import Estimate
 from fdarobust.fit.parts import Assessment, Outcome, Subjects
+from fdarobust.inference.hazards import Hazards, measure_hazards
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.lasso.path import effect_size
 from fdarobust.mixed.curvature import measure_curvature
@@ -114,7 +115,8 @@ def assess(training: Training, reported: list[Floats]) -> Assessment:
         scale=estimate.scale * unit,
         effects=effects * unit,
         freedom=estimate.freedom,
-        is_zero_one=np.array_equal(np.unique(training.sample.y), [0, 1]),
+        is_zero_one=problem.follow_up is None
+        and np.array_equal(np.unique(training.sample.y), [0, 1]),
         n_set_aside=int((estimate.weights[place] == 0).sum()),
         n_unusual=int((unusual & (estimate.weights > 0))[place].sum()),
         held_out_rmse=unit * _tested_mean(resid**2, used) ** 0.5,
@@ -153,6 +155,15 @@ def describe_subjects(training: Training) -> Subjects | None:
     clusters[training.sample.subjects] = estimate.problem.clusters[estimate.place]
     reliability = intercepts.reliability[clusters]
     return Subjects(float(variance), names, effects[clusters] * unit, reliability)
+
+
+def describe_hazards(training: Training) -> Hazards | None:
+    """Return None unless the response is a time to an event."""
+    sample, labels = training.sample, training.sample.strata_labels
+    if sample.follow_up is None:
+        return None
+    strata = () if labels is None else tuple(plain_ids(labels, "strata"))
+    return measure_hazards(training.estimate, strata, int(sample.y.sum()))
 
 
 def check_linearity(estimate: Estimate, effects: Floats) -> Floats | None:

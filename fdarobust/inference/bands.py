@@ -13,6 +13,7 @@ from scipy import special
 
 from fdarobust._typing import Floats
 from fdarobust.estimate import Estimate
+from fdarobust.inference.baseline_errors import measure_baseline_errors
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
 from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.regression import compress
@@ -115,6 +116,7 @@ def measure_uncertainty(
     components = weigh_priors(working, priors, CAUTIOUS_PARSIMONY if cautious else PARSIMONY)
     variance = error_variance(fit, sampling)
 
+    baseline = measure_baseline_errors(mixed.working, mixed.posterior)
     gradients = _mean_gradient_maps(fit)
     roots: list[Floats | None] = [None] * len(reported)
     tails: list[Floats] = [np.zeros(len(coef)) for coef in reported]
@@ -127,20 +129,26 @@ def measure_uncertainty(
         n_broad = 0 if j in with_support else BROAD_MODES
         broad = working.problem.columns[j][:, :n_broad]
         white = components[0].posterior.regression.contrasts(broad) / np.sqrt(variance)
-        roots[j], shifts[j], tails[j] = _condensed(
-            errors, _unidentified_covariance(white, reported[j])
-        )
+        further = [_unidentified_covariance(white, reported[j])]
+        if baseline is not None and j in mixed.prior.terms:
+            root = mixed.prior.split(baseline.blocks)[j][:JOINT_MODES]
+            further.append(variance * root @ root.T)
+        roots[j], shifts[j], tails[j] = _condensed(errors, further)
     return Uncertainty(roots, shifts, tails, residual_freedom(mixed))
 
 
-def _condensed(errors: list[Errors], unseen: Floats) -> tuple[Floats, Floats, Floats]:
-    """Add up the errors, and return one term's root, shifts and tails for `Uncertainty`."""
+def _condensed(errors: list[Errors], further: list[Floats]) -> tuple[Floats, Floats, Floats]:
+    """Add up the errors, and return one term's root, shifts and tails for `Uncertainty`.
+
+    ``further`` has covariances of its leading coefficients.
+    """
     axes, sizes, _ = np.linalg.svd(np.hstack([each.shifts for each in errors]), full_matrices=False)
     size = min(len(axes), JOINT_MODES)
     n_shifts = SHIFTS if size < len(axes) else 0
     shifts, rest = np.hsplit(axes * sizes, [n_shifts])
     joint = sum((each.covariance(size) for each in errors), rest[:size] @ rest[:size].T)
-    joint[: len(unseen), : len(unseen)] += unseen
+    for covariance in further:
+        joint[: len(covariance), : len(covariance)] += covariance
     strength, vectors = np.linalg.eigh(joint)
     seen = strength >= 1e-15 * strength[-1]
     squares = sum((each.variances for each in errors), np.vecdot(rest, rest))

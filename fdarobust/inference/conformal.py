@@ -9,6 +9,7 @@ import numpy as np
 from fdarobust._numerics import quantile, thin
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
+from fdarobust.inference.baseline_errors import BaselineErrors, measure_baseline_errors
 from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.posterior import Covariance
 from fdarobust.terms.base import is_derived
@@ -42,6 +43,8 @@ class Calibration:
     error_variance, freedom : float or None
         With additive errors, the factor that makes `variance` that of the estimated mean, and its
         degrees of freedom. None in an older file.
+    baseline : BaselineErrors or None
+        Of a Cox model, whose linear predictor is relative to the average row.
     """
 
     scores: Floats
@@ -56,6 +59,7 @@ class Calibration:
     studentized: bool
     error_variance: float | None
     freedom: float | None
+    baseline: BaselineErrors | None
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """Return the interval's two ends around zero; infinite if the scores are too few."""
@@ -74,7 +78,12 @@ class Calibration:
             block[:, :size] if block.shape[1] else np.zeros((len(block), size))
             for block, size in zip(blocks, self.sizes, strict=True)
         )
-        return self.covariance.variance(scalars, np.hstack([scalars[:, :0], *leading]))
+        columns = np.hstack([scalars[:, :0], *leading])
+        if self.baseline is None:
+            return self.covariance.variance(scalars, columns)
+        scalars, columns = self.baseline.centred(scalars, columns)
+        further = self.baseline.of(scalars, columns)
+        return self.covariance.variance(scalars, columns) + np.vecdot(further, further)
 
 
 def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
@@ -108,6 +117,7 @@ def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
         studentized=studentized,
         error_variance=_variance_for_mean(fit, sampling) if additive else None,
         freedom=residual_freedom(mixed) if additive else None,
+        baseline=measure_baseline_errors(mixed.working, mixed.posterior),
     )
 
 

@@ -79,7 +79,9 @@ def _regression_of(k: int, problem: Problem, like: Working) -> Working:
         family=Gaussian(),
         offset=None,
     )
-    weights = like.precision / np.maximum(problem.weights, 1e-300)
+    weights: Floats = like.precision / np.maximum(problem.weights, 1e-300)
+    if problem.follow_up is not None:  # there a row's precision is mostly the luck of its time
+        weights = like.weights
     return replace(like, problem=problem, weights=weights)
 
 

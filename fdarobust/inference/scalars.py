@@ -9,6 +9,7 @@ import numpy as np
 from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
 from fdarobust.estimate import Estimate
+from fdarobust.inference.baseline_errors import measure_baseline_errors
 from fdarobust.inference.confounding import control_for_curves
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.mixed.average import Average
@@ -156,6 +157,14 @@ def _errors_of(
             covariance = assumed + np.outer(discrepancy, discrepancy)
         total = np.where(low, floor, total)
         freedom = np.where(low & (not fit.problem.has_repeats), np.inf, freedom)
+        baseline = measure_baseline_errors(working, posterior)
+        if baseline is not None:
+            # It grows with whatever made the sandwich larger than the model's own variance.
+            further = baseline.of(of_scalars, of_columns) * np.sqrt(total / floor)[:, None]
+            covariance, total = (
+                covariance + further @ further.T,
+                total + np.vecdot(further, further),
+            )
     else:
         residual_freedom = (
             (sampling.copies @ (working.counts > 0)) - mixed.freedom.sum() - len(size)

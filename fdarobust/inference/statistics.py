@@ -49,8 +49,12 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
     near = linear if ratio is None else linear + effects[fit.problem.clusters[rows]]
     llf = _log_likelihood(problem, linear, near, copies, ratio)
     counted = size + family.count_variances(has_random_intercept=ratio is not None)
+    rsquared = float(1 - misfit / null) if null > 0 else np.nan
+    if family.has_baseline:
+        llf, rsquared = _partial_figures(problem, near, llf)
+        counted -= 1  # the intercept is a part of the baseline
     return Statistics(
-        rsquared=float(1 - misfit / null) if null > 0 else np.nan,
+        rsquared=rsquared,
         llf=llf,
         aic=2 * counted - 2 * llf,
         bic=float(np.log(count)) * counted - 2 * llf,
@@ -58,6 +62,21 @@ def measure_statistics(fit: Estimate, copies: Floats) -> Statistics:
         df_resid=count - size if count >= size else np.nan,  # as fractional frequencies allow
         serial_correlation=_serial_correlation(fit),
     )
+
+
+def _partial_figures(
+    problem: Problem, linear: Floats, given_baseline: float
+) -> tuple[float, float]:
+    """Return the partial log likelihood, and the explained randomness of O'Quigley, Xu and Stare.
+
+    ``given_baseline`` is the log likelihood of the status, less any cost of the subjects' effects.
+    """
+    weights = problem.weights
+    cost = float(weights @ problem.family.log_density(problem.y, linear)) - given_baseline
+    llf = problem.risk_sets(linear, weights).log_likelihood - cost
+    assert problem.offset is not None
+    gain = llf - problem.risk_sets(problem.offset, weights).log_likelihood
+    return llf, float(-np.expm1(-2 * gain / (weights @ problem.y)))
 
 
 def _intercept_only(problem: Problem) -> Floats:
@@ -97,6 +116,8 @@ def _serial_correlation(fit: Estimate) -> float | None:
     The series is in the data's order, of rows or else of subjects' means.
     """
     problem = fit.problem
+    if problem.family.has_baseline:  # patients are often listed by their time or their status
+        return None
     mean = problem.family.mean(fit.held_out)
     resid = (problem.y - mean) / np.sqrt(problem.family.variance(mean) + 1e-12)
     as_given = problem.rows.argsort()

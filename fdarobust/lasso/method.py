@@ -28,7 +28,7 @@ class LassoEstimate(Estimate):
 
     def __init__(self, setup: Setup, first: Penalised, final: Penalised, rows: Bools) -> None:
         super().__init__(setup)
-        self.problem = replace(setup.problem, family=final.family)
+        self.problem = setup.problem.with_nuisance_of(final.lasso.problem)
         self._first, self._final, self._rows = first, final, rows
         self.coefficients, self.step = final.fit.coefficients, step_of(first)
         self.converged = first.fit.converged and final.fit.converged

@@ -16,6 +16,7 @@ from fdarobust.lasso.design import NULL_BELOW, GroupLasso, LassoFit
 from fdarobust.lasso.folds import FoldPlan
 from fdarobust.lasso.freedom import group_freedom
 from fdarobust.lasso.search import COARSE, Effort, Search, search
+from fdarobust.mixed import baseline
 from fdarobust.options import FitOptions
 from fdarobust.problem import Problem
 from fdarobust.solver import CheckLoss, Deviance, HuberLoss, Loss
@@ -121,6 +122,8 @@ def fit_penalised(
     problem: Problem, plan: FoldPlan, options: FitOptions, loss: Loss, effort: Effort
 ) -> Penalised:
     """Search, and fit. ``loss`` is for additive errors; other families have their deviance."""
+    if problem.family.has_baseline:
+        return _fit_with_baseline(problem, plan, options, loss, effort)
     if not problem.family.has_dispersion:
         return _tune(problem, plan, options, loss, effort)
     # The search holds the dispersion at that of held-out rows.
@@ -128,6 +131,31 @@ def fit_penalised(
         linear = _tune(problem, plan, automatic(options), loss, COARSE).held_out_linear
         problem = _with_dispersion(problem, linear)
     return _settle_dispersion(_tune(problem, plan, options, loss, effort))
+
+
+def _fit_with_baseline(
+    problem: Problem, plan: FoldPlan, options: FitOptions, loss: Loss, effort: Effort
+) -> Penalised:
+    """The search holds the baseline hazard at that of a rough fit."""
+    if options.searches and plan.possible and problem.penalty_weights.any():
+        rough = _tune(problem, plan, automatic(options), loss, COARSE)
+        problem = _settle_baseline(rough, baseline.ROUGHLY).lasso.problem
+    return _settle_baseline(_tune(problem, plan, options, loss, effort), options.control.tol)
+
+
+def _settle_baseline(found: Penalised, tol: float) -> Penalised:
+    """Alternate between the coefficients and the baseline hazard that is likeliest for them."""
+    lasso, fit = found.lasso, found.fit
+    if len(lasso.penalised):  # a kink leaves a coefficient as exact as the root of the gap
+        tol = max(tol, np.sqrt(lasso.options.control.tol))
+
+    def refit(problem: Problem, _: Floats) -> tuple[Penalised, Floats]:
+        latest = GroupLasso(problem, lasso.loss, lasso.options, lasso.adaptive)
+        result = replace(found, lasso=latest, fit=latest.fit(fit.lam, fit.phi))
+        return result, result.fit.linear
+
+    last, settled = baseline.alternate(lasso.problem, fit.linear, lasso.problem.weights, refit, tol)
+    return replace(last, fit=replace(last.fit, converged=last.fit.converged and settled))
 
 
 def _design_effect(scores: Floats, subjects: Ints | None) -> float:

@@ -102,7 +102,7 @@ class Working:
 
         The better a curve separates the classes, the less a linearisation at the fit sees of it.
         """
-        if not self.likelihood.known_scale:
+        if not self.problem.family.has_classes:
             return self
         problem = replace(self.problem, family=Gaussian(), offset=None)
         if self.problem.offset is not None:

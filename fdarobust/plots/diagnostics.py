@@ -184,13 +184,15 @@ def plot_diagnostics(fit: Fit, report: pd.DataFrame, fitted: Floats) -> Figure:
     )
     if not fit.layout.family.has_additive_errors:
         resid, kind = _quantile_resid(fit, fitted), "Quantile"
+    name = f"Fitted {fit.layout.response}"
+    if fit.layout.family.has_baseline:
+        name, fitted = "Fitted log hazard ratio", np.log(fitted)
     shown = within_view(fitted, fitted[used])
     _scatter(left, shown, resid, report, f"{kind} residual")
     left.axhline(0, color="black", linewidth=0.8)
     _label_rows(left, shown, resid, report)
     left.set(
-        xlabel=plain(f"Fitted {fit.layout.response}")
-        + " (far ones at the edge)" * bool((shown != fitted).any()),
+        xlabel=plain(name) + " (far ones at the edge)" * bool((shown != fitted).any()),
         title="Residuals against fitted values",
     )
 
@@ -207,6 +209,8 @@ def plot_diagnostics(fit: Fit, report: pd.DataFrame, fitted: Floats) -> Figure:
 def _quantile_resid(fit: Fit, mean: Floats) -> Floats:
     """The normal quantile of a random point in each response's step of its distribution."""
     family, y = fit.outcome.family, fit.sample.y
+    if family.has_baseline:
+        mean = family.mean(fit.estimate.linear)[fit.place]
     if fit.subjects is not None and fit.sample.subjects is not None:
         mean = family.mean(family.link(mean) + fit.subjects.effects[fit.sample.subjects])
     low, high = family.probability_below(y, mean), family.cdf(y, mean)

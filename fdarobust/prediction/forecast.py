@@ -165,7 +165,7 @@ class Forecast:
     def table(self, alpha: float, which: str = "mean") -> pd.DataFrame:
         """The columns of ``summary_frame``, a row per row."""
         additive, intervals = self._family.has_additive_errors, {}
-        if additive or which == "mean":
+        if additive or (which == "mean" and not self._family.has_baseline):
             intervals["obs_ci"] = self.observation_interval(alpha)
         ends = self.linear_interval(alpha)
         intervals["mean_ci"] = self._family.mean(ends) if which == "mean" else ends

@@ -111,7 +111,7 @@ def _fold(
         fit = fit_model(layout, part, options, rulings[train])
         forecast = Forecast(fit, held_out)
         table = forecast.table(alpha).set_axis(test)
-        if np.isin(sample.y, (0, 1)).all():
+        if sample.follow_up is None and np.isin(sample.y, (0, 1)).all():
             average = np.average(Forecast(fit, part.predictors).linear, weights=part.weights)
             # Rounded, so that a model that has learnt nothing ties all its rows.
             table["above_average"] = (forecast.linear - average).round(10)

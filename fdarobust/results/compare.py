@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fdarobust.exceptions import OptionError
+from fdarobust.fit.fit import Fit
 from fdarobust.options import require_flag
 from fdarobust.prediction.held_out import Split, sampling_units
 from fdarobust.results.peers import cross_predict, is_estimator, predict_test_set, with_predictions
@@ -48,7 +49,7 @@ def compare(
         dropped; and ``"coef"``, the scalar coefficients. NaN marks a term that a model lacks.
         The cross-validated errors are optimistic, and leave out the rows that a fit set aside.
         With ``validate``, a section ``"validation"`` comes first, and its ``rank`` is 1 for the
-        least RMSE.
+        least RMSE or, among Cox models, the highest concordance.
     """
     given = fits if isinstance(fits, Mapping) else {}
     ours = {name: x for name, x in given.items() if isinstance(x, FunctionalLinearResults)}
@@ -117,16 +118,24 @@ def _ranked(validations: dict[str, Validation]) -> dict[str, dict[str, float]]:
     common = {name: each._of(rows) for name, each in validations.items()}
     first, leader = next(iter(common.items()))
     for name, each in common.items():
-        if not np.allclose(each.frame["observed"], leader.frame["observed"], rtol=1e-9, atol=0):
+        ours, theirs = [x.frame.filter(["observed", "event"]).to_numpy() for x in (each, leader)]
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, 1e-9, 0):
             raise OptionError(
                 f"{name!r} and {first!r} have different responses, so their errors cannot be "
                 "ranked. Call validate() on each."
             )
-    ranks = pd.Series({name: each.rmse for name, each in common.items()}).rank(method="min")
+    ranks = pd.Series({name: each._loss for name, each in common.items()}).rank(method="min")
     return {
         name: {"rank": int(ranks[name]), "rows": each.nobs, **each._figures()}
         for name, each in common.items()
     }
+
+
+def _held_out_figures(fit: Fit) -> dict[str, float]:
+    if fit.hazards is not None:
+        return {"CV concordance (optimistic)": fit.hazards.held_out_concordance}
+    found = fit.assessment
+    return {"CV RMSE (optimistic)": found.held_out_rmse, "CV MAE (optimistic)": found.held_out_mae}
 
 
 def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
@@ -142,8 +151,7 @@ def _column(results: FunctionalLinearResults) -> dict[tuple[str, str], Any]:
         "lam": results.lam,
         "phi": results.phi,
         "scale": results.scale,
-        "CV RMSE (optimistic)": fit.assessment.held_out_rmse,
-        "CV MAE (optimistic)": fit.assessment.held_out_mae,
+        **_held_out_figures(fit),
         "converged": results.converged,
     }
     effects = zip(fit.terms, fit.assessment.effects, strict=True)

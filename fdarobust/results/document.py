@@ -83,7 +83,7 @@ def _data(fit: Fit) -> Iterator[str]:
     if outcome.n_dropped:
         facts["Rows dropped as incomplete"] = str(outcome.n_dropped)
     if fit.training is not None:
-        y = fit.sample.y
+        y = fit.sample.observed
         low, middle, high = (number(x) for x in np.nanquantile(y, [0, 0.5, 1]))
         facts[f"Range of {layout.response}"] = f"{low} to {high}, with median {middle}"
     for name, source in layout.sources.items():
@@ -99,7 +99,8 @@ def _digest(fit: Fit) -> str:
     sample, digest = fit.sample, hashlib.sha256()
     given = sample.predictors
     curves = [unmended((x, given.filled.get(name)))[0] for name, x in given.curves.items()]
-    for values in (sample.y, sample.weights, given.scalars, *given.arguments.values(), *curves):
+    responses = [sample.y] if sample.follow_up is None else [sample.observed, sample.y]
+    for values in (*responses, sample.weights, given.scalars, *given.arguments.values(), *curves):
         digest.update(np.ascontiguousarray(values, dtype="<f8").data)
     return digest.hexdigest()
 

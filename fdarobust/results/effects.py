@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from fdarobust._resources import one_blas_thread
+from fdarobust._typing import Floats
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.options import require_flag, require_share
 from fdarobust.results.curves import CurveResults
@@ -24,7 +25,7 @@ ALL_PANELS_UP_TO = 6
 class EffectResults(CurveResults):
     @property
     def params(self) -> pd.Series:
-        """The intercept and the scalar coefficients, for uncentred curves.
+        """The intercept and the scalar coefficients, for uncentred curves. Cox has no intercept.
 
         Under the default method they allow for every candidate curve, kept or not, so a covariate
         gets none of the effect of a curve that it goes with. See also `prediction_params`.
@@ -33,7 +34,23 @@ class EffectResults(CurveResults):
         adjustments = self._fit.scalar_errors.adjustments if has_covariates else None
         if adjustments is None:
             return self.prediction_params
-        return self.prediction_params + self._fit.outcome.units.y_scale * adjustments
+        return self.prediction_params + self._by_column(
+            self._fit.outcome.units.y_scale * adjustments
+        )
+
+    def _by_column(self, values: Floats) -> pd.Series:
+        """Label a value for each scalar column, and leave out those that results do not show."""
+        layout = self._fit.layout
+        return pd.Series(values, index=list(layout.coding.names)).iloc[layout.reported_columns]
+
+    @property
+    def _scalar_freedom(self) -> Floats:
+        return self._fit.scalar_errors.freedom[self._fit.layout.reported_columns]
+
+    @property
+    def _scalar_correlation(self) -> Floats:
+        shown = self._fit.layout.reported_columns
+        return self._fit.scalar_errors.correlation[shown, shown]
 
     @property
     def prediction_params(self) -> pd.Series:
@@ -42,6 +59,11 @@ class EffectResults(CurveResults):
         They differ from `params` only if the curves predict a covariate. It then stands in for
         what was shrunk or dropped of them, which helps a prediction and would mislead a test.
         """
+        return self._prediction_scalars.iloc[self._fit.layout.reported_columns]
+
+    @property
+    def _prediction_scalars(self) -> pd.Series:
+        """With the intercept, which in a Cox model gives the average row a hazard ratio of 1."""
         units, coefficients = self._fit.outcome.units, self._fit.outcome.coefficients
         values = units.y_scale * self._fit.reporting.of(coefficients)
         values[0] += units.y_centre
@@ -51,7 +73,7 @@ class EffectResults(CurveResults):
     def bse(self) -> pd.Series:
         """Standard errors of `params`. They allow unequal variances."""
         errors = self._fit.scalar_errors.std_errors * self._fit.outcome.units.y_scale
-        return pd.Series(errors, index=list(self._fit.layout.coding.names))
+        return self._by_column(errors)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -61,7 +83,7 @@ class EffectResults(CurveResults):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided, of each of `params` being zero."""
-        return 2 * special.stdtr(self._fit.scalar_errors.freedom, -self.tvalues.abs())
+        return 2 * special.stdtr(self._scalar_freedom, -self.tvalues.abs())
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`.
@@ -71,7 +93,7 @@ class EffectResults(CurveResults):
         DataFrame
         """
         bse = self.bse
-        covariance = self._fit.scalar_errors.correlation * np.outer(bse, bse)
+        covariance = self._scalar_correlation * np.outer(bse, bse)
         return pd.DataFrame(covariance, index=bse.index, columns=bse.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -88,7 +110,7 @@ class EffectResults(CurveResults):
         """
         require_share("alpha", alpha)
         params = self.params
-        half = special.stdtrit(self._fit.scalar_errors.freedom, 1 - alpha / 2) * self.bse
+        half = special.stdtrit(self._scalar_freedom, 1 - alpha / 2) * self.bse
         return pd.DataFrame({"lower": params - half, "upper": params + half})
 
     @property
@@ -98,7 +120,7 @@ class EffectResults(CurveResults):
 
     @property
     def llf(self) -> float:
-        """The log likelihood of the rows kept, at the estimates."""
+        """The log likelihood of the rows kept, at the estimates; for Cox, the partial one."""
         return self._fit.statistics.llf
 
     @property

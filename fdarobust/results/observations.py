@@ -34,7 +34,14 @@ class RowResults(ResultsBase):
 
     @property
     def resid(self) -> pd.Series:
-        """The response less `fittedvalues`; a binomial one counts as 1 for the event."""
+        """The response less `fittedvalues`; a binomial one counts as 1 for the event.
+
+        A Cox model has martingale residuals: the status less the cumulative hazard.
+        """
+        fit = self._fit
+        if fit.outcome.family.has_baseline:
+            expected = fit.outcome.family.mean(fit.estimate.linear)[fit.place]
+            return pd.Series(fit.sample.y - expected, index=fit.sample.index)
         return self._fit.sample.y - self.fittedvalues
 
     @property
@@ -82,7 +89,8 @@ class RowResults(ResultsBase):
         exog : array_like or DataFrame, optional
             The covariates of a model that was built without a formula.
         which : {"mean", "linear"}, default "mean"
-            The response's mean, such as the event's probability, or the linear predictor.
+            The response's mean, such as the event's probability, or the linear predictor. A Cox
+            model gives the hazard ratio to the average training row, or its log.
         offset, exposure : array_like, number or str, optional
             For a model that has them: values, or a column's name. By default the fitted column.
         subjects : bool, array_like or str, default False
@@ -153,7 +161,10 @@ class RowResults(ResultsBase):
             if sample.subject_labels is None or sample.subjects is None:
                 raise OptionError("The model was fitted without subjects=. Leave it out.")
             labels = sample.subject_labels[sample.subjects]
-        return NewRows(sample.index, np.ones(len(sample.y), bool), sample.predictors, None, labels)
+        complete = np.ones(len(sample.y), bool)
+        return NewRows(
+            sample.index, complete, sample.predictors, None, labels, strata=sample.strata
+        )
 
     def validate(
         self,
@@ -163,6 +174,8 @@ class RowResults(ResultsBase):
         groups: Any = None,
         exog: Any = None,
         endog: Any = None,
+        status: Any = None,
+        strata: Any = None,
         offset: Any = None,
         exposure: Any = None,
         weights: Any = None,
@@ -189,6 +202,8 @@ class RowResults(ResultsBase):
             For a test set, as for `predict`.
         endog : array_like or str, optional
             The test set's response, if ``data`` does not hold it under its fitted name.
+        status, strata : array_like or str, optional
+            The same for a Cox model's status and strata.
         weights : array_like or str, optional
             How much each row of the test set counts. By default the fitted column of weights, if
             ``data`` has it.
@@ -211,9 +226,12 @@ class RowResults(ResultsBase):
                 )
             response = True if endog is None else endog
             roles = {"offset": offset, "exposure": exposure, "weights": weights}
+            roles |= {"status": status, "strata": strata}
             rows = self._new_rows(data, exog, response=response, **roles)
             with one_blas_thread():
                 return score(self._fit, rows, alpha)
+        if status is not None or strata is not None:
+            raise OptionError("status= and strata= are for a test set. Pass data.")
         if any(given is not None for given in (endog, offset, exposure, weights)):
             raise OptionError(
                 "endog=, offset=, exposure= and weights= are for a test set. Pass data."

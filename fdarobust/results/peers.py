@@ -56,6 +56,8 @@ def _fit_and_predict(estimator: Any, fit: Fit, train: Ints, new: Floats) -> Floa
 
     sample, train = fit.sample, train[fit.rulings[train] >= 0]
     name, options = type(estimator).__name__, {}
+    if sample.follow_up is not None:
+        raise OptionError(f"{name} cannot take the censored times of family='cox'. Leave it out.")
     if sample.predictors.offset.any():
         raise OptionError(f"{name} cannot take the model's offset or exposure. Leave it out.")
     if fit.layout.weight_type is not None:

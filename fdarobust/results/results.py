@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 from fdarobust.results.importance import ImportanceResults
 from fdarobust.results.nonlinear import NonlinearResults
 from fdarobust.results.service import ServiceResults
+from fdarobust.results.survival import SurvivalResults
 from fdarobust.results.term_effects import TermResults
 
 
-class FunctionalLinearResults(TermResults, ImportanceResults, ServiceResults, NonlinearResults):
+class FunctionalLinearResults(
+    TermResults, SurvivalResults, ImportanceResults, ServiceResults, NonlinearResults
+):
     """What `FunctionalLinearModel.fit` and `load` return.
 
     Attributes

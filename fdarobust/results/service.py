@@ -108,7 +108,12 @@ class ServiceResults(EffectResults, RowResults):
         if not rows.complete.any():
             raise DataError("No row has every predictor. Give complete rows.")
         table = Prediction(self._fit, rows).summary_frame(alpha)
-        if endog is not None or self._has_response(data, exog):
+        if self._fit.hazards is not None:  # a censored time has no residual to chart
+            if endog is not None:
+                raise OptionError(
+                    "plot_monitor() charts no residuals for family='cox'. Omit endog=."
+                )
+        elif endog is not None or self._has_response(data, exog):
             known = self._new_rows(data, exog, response=True if endog is None else endog, **roles)
             table["observed"] = np.nan
             table.loc[known.complete, "observed"] = known.y
@@ -246,7 +251,7 @@ class ServiceResults(EffectResults, RowResults):
             curves have their own points, or they are repaired.
         """
         require_flag("without_repair", without_repair)
-        return export(self._fit, self.prediction_params, without_repair)
+        return export(self._fit, self._prediction_scalars, without_repair)
 
     def report(self, path: str | os.PathLike[str], data: Any = None, **options: Any) -> None:
         """Write one self-contained HTML page that documents the calibration.

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fdarobust.data.labels import show_axis
 from fdarobust.fit.fit import Fit
+from fdarobust.results.proportionality import doubts
 from fdarobust.results.reports import reasons
 from fdarobust.results.service_notes import adaptation_notes, repair_notes
 from fdarobust.results.stretches import list_stretches
@@ -36,14 +37,26 @@ def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
     grids = [_side_by_side(_data(fit), _quality(fit), title)]
     if fit.terms:
         grids.append(_terms(fit))
-    rows = [
-        [str(name), number(coef, 5), number(error), _pvalue(p), number(low), number(high)]
-        for name, coef, error, p, low, high in scalars.itertuples()
-    ]
-    header = ["Scalar term", "Coef", "Std err", "P>|t|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    grids.append(Grid(rows, [26, 11, 10, 6, 10, 10], "lrrrrr", header))
+    if len(scalars):
+        grids.append(_scalars(fit, scalars, alpha))
     grids.append(_side_by_side(*_tuning(fit)))
     return Page(grids, [*adaptation_notes(fit), *_advice(fit), *repair_notes(fit), *_notes(fit)])
+
+
+def _scalars(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Grid:
+    """A Cox model adds the hazard ratios, and gives their intervals instead."""
+    ends = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    figures = scalars.iloc[:, [3, 4]].to_numpy()
+    widths = [26, 11, 10, 6, 10, 10]
+    if fit.hazards is not None:
+        figures = fit.outcome.family.mean(scalars.iloc[:, [0, 3, 4]].to_numpy())
+        ends, widths = ["Hazard ratio", *ends], [19, 10, 9, 6, 12, 8, 8]
+    rows = [
+        [str(name), number(coef, 5), number(error), _pvalue(p), *map(number, own)]
+        for (name, coef, error, p, *_), own in zip(scalars.itertuples(), figures, strict=True)
+    ]
+    header = ["Scalar term", "Coef", "Std err", "P>|t|", *ends]
+    return Grid(rows, widths, "l" + "r" * (len(widths) - 1), header)
 
 
 def _pvalue(value: float) -> str:
@@ -59,6 +72,10 @@ def _side_by_side(left: dict[str, str], right: dict[str, str], title: str = "") 
 def _data(fit: Fit) -> dict[str, str]:
     layout, outcome = fit.layout, fit.outcome
     lines = {"Response": layout.response, "Observations": str(outcome.nobs)}
+    if fit.hazards is not None:
+        lines["Events"] = str(fit.hazards.n_events)
+        if fit.hazards.strata:
+            lines["Strata"] = str(len(fit.hazards.strata))
     if outcome.n_dropped:
         lines["Rows dropped"] = str(outcome.n_dropped)
     lines["Rows set aside"] = str(fit.assessment.n_set_aside)
@@ -92,6 +109,10 @@ def _quality(fit: Fit) -> dict[str, str]:
     errors |= {name: (of_all[name], of_kept[name]) for name in of_kept}
     if outcome.quantile is not None:
         errors = {"check loss": (np.nan, found.held_out_check)}
+    if fit.hazards is not None:
+        errors = {
+            "C-index": (fit.hazards.held_out_concordance_all, fit.hazards.held_out_concordance)
+        }
     figures: dict[str, float] = {}
     for name, (everyone, kept) in errors.items():
         if found.n_set_aside > outcome.n_ruled_out:
@@ -152,6 +173,7 @@ def _advice(fit: Fit) -> Iterator[str]:
             f"{count} flagged rows were kept, since the fit can predict them. If you know that "
             "they share a fault, find them in outlier_report() and name them in drop=."
         )
+    yield from doubts(fit)
     if fit.assessment.is_zero_one and fit.layout.family.has_additive_errors:
         yield 'The response is 0 or 1: for probabilities, use family="binomial".'
     if fit.linearity is not None and (fit.linearity < CLEARLY_NONLINEAR).all():
@@ -202,6 +224,10 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield "P-values and intervals allow for every curve, kept or not."
     if outcome.family.link_scale:
         yield f"Coefficients and effects are on the scale of the {outcome.family.link_scale}."
+    if fit.hazards is not None and kept.any():
+        ratios = np.exp(fit.assessment.effects)
+        named = (f"{fit.curves[j].label} {ratios[j]:.2f}" for j in np.flatnonzero(kept))
+        yield f"Hazard ratios for one standard deviation of a curve's part: {', '.join(named)}."
     if outcome.n_dropped:
         rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
         yield f"{rows} dropped for a missing value or a zero weight."

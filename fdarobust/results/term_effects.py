@@ -92,7 +92,7 @@ class TermResults(WaldResults):
         return pd.Index(points, name=variable), columns @ fit.reported_coefficients[j], half
 
     def _parametric_effect(self, name: str, alpha: float) -> tuple[pd.Index, Floats, Floats]:
-        coding = self._fit.layout.coding
+        coding = self._fit.layout.reported_coding
         index, columns = self._term_design(coding.of_term(name))
         matrix = np.zeros((len(index), len(coding.names)))
         matrix[:, coding.term_columns[name]] = columns

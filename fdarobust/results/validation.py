@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,10 @@ import pandas as pd
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import DataError, NotAvailableError
+from fdarobust.families.risk_sets import FollowUp, RiskSets
 from fdarobust.fit.fit import Fit
+from fdarobust.inference.concordance import concordance
+from fdarobust.inference.hazards import calibration_slope
 from fdarobust.prediction.forecast import Forecast
 from fdarobust.prediction.held_out import Split, predict_held_out
 from fdarobust.results.agreement import Agreement, measure_agreement
@@ -34,6 +37,7 @@ class Validation:
         `Prediction.summary_frame`. After cross-validation, ``outlier`` marks the rows that the fit
         to all rows set aside. If no fold holds both classes of a 0/1 response, `auc` ranks the rows
         by ``above_average``: the linear predictor less its mean in that fold's training rows.
+        A Cox model adds ``event`` and any ``stratum``, and has only `concordance` and `slope`.
     alpha : float
         The share of rows that the intervals should miss.
     title, response : str
@@ -144,6 +148,23 @@ class Validation:
         return self._agreement.slope_pvalue
 
     @property
+    def concordance(self) -> float:
+        """Of a Cox model, the chance that the earlier of two failures has the higher risk."""
+        raise NotAvailableError(
+            f"concordance is for family='cox', and {self.response!r} is no time to an event."
+        )
+
+    @property
+    def _loss(self) -> float:
+        """What `compare` ranks by."""
+        return self.rmse
+
+    @property
+    def _legend(self) -> str:
+        line = "" if self.is_zero_one else " Slope and intercept are of observed on predicted."
+        return f"Bias is predicted less observed.{line}"
+
+    @property
     def brier(self) -> float:
         """For a 0/1 response, the mean squared error of the probabilities."""
         self._require_zero_one("brier")
@@ -213,8 +234,7 @@ class Validation:
         rows += [[name, *(number(each[name]) for each in figures)] for name in figures[0]]
         widths = [78 - 14 * len(parts), *[13] * len(parts)]
         grid = Grid(rows, widths, "l" + "r" * len(parts), [self.response, *parts], self.title)
-        line = "" if self.is_zero_one else " Slope and intercept are of observed on predicted."
-        return Page([grid], [f"Bias is predicted less observed.{line}", *notes])
+        return Page([grid], [self._legend, *notes])
 
     def plot(self) -> Figure:
         """Plot predicted against measured or, for a 0/1 response, calibration and the ROC curve.
@@ -231,18 +251,82 @@ class Validation:
         return plot_agreement(self._scored, self.response, title, self.slope, self.intercept)
 
 
+class SurvivalValidation(Validation):
+    """Of a Cox model. Its frame has the time in ``observed``, beside ``event`` and ``stratum``."""
+
+    @cached_property
+    def _risk_sets(self) -> RiskSets:
+        rows = self._scored
+        times, status, weights, ratios = (
+            rows[name].to_numpy(dtype=float)
+            for name in ("observed", "event", "weight", "predicted")
+        )
+        strata = pd.factorize(rows["stratum"])[0] if "stratum" in rows else np.zeros(len(rows), int)
+        copies = weights if (weights == weights.round()).all() else np.ones(len(rows))
+        return RiskSets(FollowUp(times, strata, copies), status, weights, np.log(ratios))
+
+    @property
+    def concordance(self) -> float:
+        if not self.nobs:
+            return np.nan
+        at = self._risk_sets
+        # Rounded, so that a model that has learnt nothing ties all its rows.
+        return concordance(at.follow_up, at.status, at.weights, at.linear.round(6))
+
+    @property
+    def slope(self) -> float:
+        """The coefficient of the log hazard ratio in a Cox model of it, which should be 1."""
+        varies = self.nobs and np.ptp(self._risk_sets.linear.round(6))
+        return calibration_slope(self._risk_sets) if varies else np.nan
+
+    def _refuse(self) -> NoReturn:
+        raise NotAvailableError(
+            f"A hazard ratio is no prediction of {self.response!r}, so it has no errors. "
+            "Read concordance and slope."
+        )
+
+    _errors = _agreement = coverage = property(_refuse)  # type: ignore[assignment]
+
+    @property
+    def _loss(self) -> float:
+        return -self.concordance
+
+    @property
+    def _legend(self) -> str:
+        return "A slope under 1 means that the hazard ratios are too extreme."
+
+    def _figures(self) -> dict[str, float]:
+        events = float(self._scored["event"].sum())
+        return {"Events": events, "Concordance": self.concordance, "Slope": self.slope}
+
+    def plot(self) -> Figure:
+        from fdarobust.plots.survival import plot_risk_groups
+
+        title = f"{self.title}: concordance {self.concordance:.3f}"
+        return plot_risk_groups(self._scored, self.response, title)
+
+
+def _add_follow_up(table: pd.DataFrame, status: Floats, strata: pd.Index | None) -> None:
+    table.insert(1, "event", status)
+    if strata is not None:
+        table.insert(2, "stratum", strata.array)
+
+
 def cross_validate(
     fit: Fit, splits: list[Split], alpha: float, n_jobs: int | None, by_groups: bool = False
 ) -> Validation:
     sample, table = fit.sample, predict_held_out(fit, splits, alpha, n_jobs)
     frame = on_all_rows(table, sample.index, table.index.to_numpy(), "not tested")
-    frame.insert(0, "observed", sample.y)
+    frame.insert(0, "observed", sample.observed)
     frame = frame.assign(weight=sample.weights, outlier=fit.estimate.weights[fit.place] == 0)
     # Holding out events lowers the fit's level, and holding out the others raises it. Where no
     # fold has both, that alone would rank every event last, so the AUC goes by above_average.
     if any(np.ptp(sample.y[test]) for _, test in splits):
         frame = frame.drop(columns="above_average", errors="ignore")
     title = f"{len(splits)}-fold cross-validation" + " by groups" * by_groups
+    if sample.follow_up is not None:
+        _add_follow_up(frame, sample.y, sample.strata)
+        return SurvivalValidation(frame, alpha, title, fit.layout.response, False)
     return Validation(frame, alpha, title, fit.layout.response, fit.assessment.is_zero_one)
 
 
@@ -251,11 +335,14 @@ def score(fit: Fit, rows: NewRows, alpha: float) -> Validation:
     if not len(rows.y):
         raise DataError("No row has both the response and every predictor. Give complete rows.")
     table = Forecast(fit, rows.predictors).table(alpha)
-    table.insert(0, "observed", rows.y)
+    table.insert(0, "observed", rows.y if rows.times is None else rows.times)
+    if rows.times is not None:
+        _add_follow_up(table, rows.y, rows.strata)
     table["weight"] = 1.0 if rows.weights is None else rows.weights
     reason = "a value is missing" if rows.weights is None else "a value is missing, or no weight"
     frame = on_all_rows(table, rows.index, np.flatnonzero(rows.complete), reason)
     frame = frame.assign(weight=frame.pop("weight").fillna(0.0))
     is_zero_one = fit.assessment.is_zero_one and bool(np.isin(rows.y, (0, 1)).all())
     title = "Test set" if rows.weights is None else "Weighted test set"
-    return Validation(frame, alpha, title, fit.layout.response, is_zero_one)
+    kind = Validation if rows.times is None else SurvivalValidation
+    return kind(frame, alpha, title, fit.layout.response, is_zero_one)

@@ -31,7 +31,7 @@ class WaldResults(EffectResults):
         """
         from statsmodels.stats.contrast import ContrastResults
 
-        matrix, values = self._fit.layout.coding.read_hypotheses(r_matrix)
+        matrix, values = self._fit.layout.reported_coding.read_hypotheses(r_matrix)
         effect = matrix @ self.params.to_numpy()
         sd = self._contrast_errors(matrix)[0]
         freedom = self._contrast_freedom(matrix)
@@ -60,7 +60,7 @@ class WaldResults(EffectResults):
         """
         from statsmodels.stats.contrast import ContrastResults
 
-        matrix, values = self._fit.layout.coding.read_hypotheses(r_matrix)
+        matrix, values = self._fit.layout.reported_coding.read_hypotheses(r_matrix)
         sd, correlation = self._contrast_errors(matrix)
         scores = (matrix @ self.params.to_numpy() - values) / sd
         # A hypothesis that follows from the others adds nothing.
@@ -97,7 +97,7 @@ class WaldResults(EffectResults):
 
         fit, rows = self._fit, {}
         identity = np.eye(len(self.params))
-        for label, columns in fit.layout.coding.term_columns.items():
+        for label, columns in fit.layout.reported_coding.term_columns.items():
             if len(columns) > 1 or not skip_single:
                 test = self.wald_test(identity[columns])
                 rows[label] = [test.statistic, float(test.pvalue), test.df_num, test.df_denom]
@@ -117,10 +117,10 @@ class WaldResults(EffectResults):
         scaled = matrix * self.bse.to_numpy()
         size = np.abs(scaled).max(axis=1)
         scaled /= size[:, None]
-        covariance = scaled @ self._fit.scalar_errors.correlation @ scaled.T
+        covariance = scaled @ self._scalar_correlation @ scaled.T
         sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
         return size * sd, covariance / np.outer(sd, sd)
 
     def _contrast_freedom(self, matrix: Floats) -> Floats:
         """Give each row the fewest degrees of freedom among the coefficients that it involves."""
-        return np.where(matrix != 0, self._fit.scalar_errors.freedom, np.inf).min(axis=1)
+        return np.where(matrix != 0, self._scalar_freedom, np.inf).min(axis=1)

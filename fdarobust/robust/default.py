@@ -16,6 +16,7 @@ from fdarobust.lasso.search import COARSE, Search, search
 from fdarobust.lasso.start import Start, quick_start
 from fdarobust.lasso.tuned import Penalised, fit_penalised
 from fdarobust.mixed.average import ALONE, Average
+from fdarobust.mixed.baseline import with_first_baseline, with_own_baseline
 from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.options import FitOptions
 from fdarobust.regions.refit import restrict
@@ -36,6 +37,9 @@ class DefaultEstimate(Estimate):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._tuned: Penalised | None = None
+        if self.problem.family.has_baseline:
+            plain = blanked(self.problem, self.flags.terms, TUNING.fewest_modes)
+            self.problem = with_first_baseline(self.problem, plain)
         start = self._start()
         self.eligible, progress = self._eligible(start), self.options.control.progress
         found = robust.search(self.problem, self.flags, start, self.eligible, progress)
@@ -48,7 +52,11 @@ class DefaultEstimate(Estimate):
             self.whole_blocks = [*self.whole_blocks, found.fit.working.problem.blocks[-1]]
             self.problem = replace(self.problem, blocks=self.whole_blocks)
             self.flags = self.flags.for_blocks(self.problem)
+        if self.problem.family.has_baseline and self.linear_fit is None:
+            final = with_own_baseline(found.fit)
+            found = replace(found, fit=final, converged=found.converged and final.converged)
         self.found, self.choice = found, found.choice
+        self.problem = self.problem.with_nuisance_of(found.fit.working.problem)
         self.problem = replace(self.problem, family=fitted_family(found.fit))
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
         self.coefficients = found.fit.coefficients

@@ -10,6 +10,7 @@ import numpy as np
 from fdarobust._resources import progress_bar
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import ALONE, Average, average, blend, fit, votes
+from fdarobust.mixed.baseline import with_own_baseline
 from fdarobust.mixed.curvature import measure_curvature
 from fdarobust.mixed.metric import learn_metric
 from fdarobust.mixed.prior import Prior, Shape
@@ -68,6 +69,7 @@ def add_kernel(
     gain = linear.score - joint.score
     if gain < max(needed[j] for j in kernel.parents):
         return None
+    joint = with_own_baseline(joint)
     if not working.problem.family.has_additive_errors:
         # A blend needs both fits on one working response.
         priors = [member.prior for member in linear.members]

@@ -89,9 +89,8 @@ def _loss_without_predictors(refits: Refits, core: Bools) -> Floats:
     """Each row's deviance from the mean response of the core."""
     problem = refits.problem
     weights = problem.weights * core
-    linear = problem.family.link(np.average(problem.y, weights=weights, keepdims=True))
-    if problem.offset is not None:
-        linear = linear + problem.offset - np.average(problem.offset, weights=weights)
+    offset = np.zeros(len(problem)) if problem.offset is None else problem.offset
+    linear = offset + problem.family.first_intercept(problem.y, offset, weights)
     return problem.family.deviance(problem.y, linear)
 
 

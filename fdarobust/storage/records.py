@@ -32,7 +32,9 @@ from fdarobust.formula.scope import StoredName
 from fdarobust.formula.stateful import Learnt
 from fdarobust.formula.transforms import Operand, Transform
 from fdarobust.inference.bands import Uncertainty
+from fdarobust.inference.baseline_errors import BaselineErrors
 from fdarobust.inference.conformal import Calibration
+from fdarobust.inference.hazards import Hazards
 from fdarobust.inference.novelty import Fence
 from fdarobust.inference.scalars import ScalarErrors
 from fdarobust.inference.sensitivity import Nonlinear, Sensitivity
@@ -94,6 +96,8 @@ CLASSES: dict[str, Any] = {
     "outcome": Outcome,
     "optimum": Optimum,
     "subjects": Subjects,
+    "hazards": Hazards,
+    "baseline_errors": BaselineErrors,
     "nonlinear": Nonlinear,
     "aspects": Aspects,
     "sensitivity": Sensitivity,
