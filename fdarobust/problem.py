@@ -36,6 +36,9 @@ class Block:
         fast they fall with the roughness.
     source : int
         The position in `Problem.curves` of the curves that are screened for it, or `NO_CURVES`.
+    n_free : int
+        How many leading columns the mixed model leaves unpenalised, like the scalar columns. Only
+        a block that is never dropped has any.
     """
 
     columns: Floats
@@ -45,6 +48,7 @@ class Block:
     scale: float = 1.0
     prior: Floats | None = None
     source: int = NO_CURVES
+    n_free: int = 0
 
     @classmethod
     def exchangeable(cls, columns: Floats) -> Block:
@@ -131,6 +135,15 @@ class Problem:
         return [block.columns for block in self.blocks]
 
     @property
+    def n_free(self) -> Ints:
+        return np.array([block.n_free for block in self.blocks], dtype=int)
+
+    @cached_property
+    def unpenalised(self) -> Floats:
+        """The scalar columns, and then each block's free ones."""
+        return with_free_columns(self.scalars, self.columns, self.n_free)
+
+    @property
     def roughness(self) -> list[Floats]:
         return [block.roughness for block in self.blocks]
 
@@ -198,6 +211,14 @@ class Problem:
         hazard = np.where((hazard == 0) & (self.y > 0), 0.5 / weights.sum(), hazard)
         baseline = np.log(np.where(hazard > 0, hazard, NO_HAZARD * hazard[hazard > 0].min()))
         return replace(self, offset=self.offset - self.baseline + baseline, baseline=baseline)
+
+
+def with_free_columns(scalars: Floats, blocks: list[Floats], n_free: Ints) -> Floats:
+    """Append the leading ``n_free`` columns of each block to the scalar ones."""
+    if not n_free.any():
+        return scalars
+    free = (block[:, :count] for block, count in zip(blocks, n_free, strict=True))
+    return np.hstack([scalars, *free])
 
 
 @dataclass(frozen=True)

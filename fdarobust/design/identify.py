@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.predictors import Predictors
 from fdarobust.exceptions import DataError
 from fdarobust.formula.scalars import Coding
+from fdarobust.problem import Block
+
+# A free column needs so many rows, and this share of the variance of its block's strongest column.
+ROWS_PER_FREE_COLUMN, FAINT = 4, 1e-3
 
 
 def independent_columns(scalars: Floats) -> Bools:
@@ -22,6 +28,31 @@ def independent_columns(scalars: Floats) -> Bools:
             break
         usable[others[repeats.argmax()]] = False
     return usable
+
+
+def with_estimable_free_columns(
+    blocks: list[Block], scalars: Floats, weights: Floats
+) -> list[Block]:
+    """Leave a block's free columns unpenalised only as far as the data can estimate them.
+
+    Scatter correction removes a curve's level, a covariate can repeat it, and rows can be too few.
+    """
+    wanted = sum(block.n_free for block in blocks)
+    if not wanted:
+        return blocks
+    if ROWS_PER_FREE_COLUMN * wanted > np.count_nonzero(weights) - scalars.shape[1]:
+        return [replace(block, n_free=0) for block in blocks]
+    root = np.sqrt(weights / weights.sum())[:, None]
+    known, checked = np.linalg.qr(root * scalars)[0], []
+    for block in blocks:
+        count = 0
+        for column in (root * block.columns[:, : block.n_free]).T:
+            own = column - known @ (column @ known)
+            if own @ own <= FAINT * max(block.energy.max(), column @ column):
+                break
+            known, count = np.column_stack([known, own / np.linalg.norm(own)]), count + 1
+        checked.append(replace(block, n_free=count))
+    return checked
 
 
 def require_identifiable(scalars: Floats, coding: Coding) -> None:

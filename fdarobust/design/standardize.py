@@ -9,6 +9,7 @@ import pandas as pd
 
 from fdarobust._numerics import canonical_order, median, robust_sd
 from fdarobust._typing import Floats, Ints
+from fdarobust.design.identify import with_estimable_free_columns
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.problem import Problem, Units
 from fdarobust.terms.base import Term
@@ -51,12 +52,14 @@ def make_problem(
         terms.append(scalar_term)
         blocks.append(scalar_term.block(scalar_term.columns(values)[first]))
     covariates = np.column_stack([predictors.scalars[:, :0], *predictors.covariates.values()])
+    scalars = units.reduce(predictors.scalars[first])
+    counts = np.bincount(place, weights).astype(float)
     problem = Problem(
         response.y[first],
-        np.bincount(place, weights).astype(float),
+        counts,
         None if sample.subjects is None else pd.factorize(sample.subjects[first])[0],
-        units.reduce(predictors.scalars[first]),
-        blocks,
+        scalars,
+        with_estimable_free_columns(blocks, scalars, counts),
         list(distinct.values()),
         first,
         units,

@@ -18,7 +18,8 @@ from fdarobust.inference.hazards import Hazards, measure_hazards
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.lasso.path import effect_size
 from fdarobust.mixed.curvature import measure_curvature
-from fdarobust.robust.selection import evidence_needed
+from fdarobust.problem import Problem
+from fdarobust.robust.selection import Choice, evidence_needed
 from fdarobust.terms.linear import plain_curves
 
 # The summary's check of linearity looks at no more curves than this, the strongest first.
@@ -95,10 +96,15 @@ def describe_outcome(training: Training) -> Outcome:
         kept_by_lasso=step.kept[curves],
         nearness=step.nearness[curves],
         penalty_weights=step.penalty_weights[curves],
-        evidence=None if choice is None else np.maximum(choice.evidence[curves], 0),
+        evidence=None if choice is None else _evidence(choice, problem)[curves],
         evidence_needed=evidence_needed(problem),
         shared=np.isin(curves, [] if choice is None else choice.shared),
     )
+
+
+def _evidence(choice: Choice, problem: Problem) -> Floats:
+    """A restricted likelihood cannot weigh unpenalised columns, so their blocks get NaN."""
+    return np.where(problem.n_free > 0, np.nan, np.maximum(choice.evidence, 0))
 
 
 def assess(training: Training, reported: list[Floats]) -> Assessment:

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Floats, Ints
 from fdarobust.estimate import Estimate
 from fdarobust.inference.baseline_errors import measure_baseline_errors
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
 from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.regression import compress
+from fdarobust.problem import Problem
 from fdarobust.regions.refit import with_regions
 from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import priors_around
@@ -125,16 +126,24 @@ def measure_uncertainty(
         if fit.terms[j].parents:
             continue
         through = gradients.get(j, {})
-        errors = [each.errors(j, reported[j], through, variance) for each in components]
+        free = _free_positions(working.problem, j)
+        errors = [each.errors(j, reported[j], free, through, variance) for each in components]
         n_broad = 0 if j in with_support else BROAD_MODES
-        broad = working.problem.columns[j][:, :n_broad]
+        n_free = working.problem.blocks[j].n_free
+        broad = working.problem.columns[j][:, n_free:n_broad]
         white = components[0].posterior.regression.contrasts(broad) / np.sqrt(variance)
-        further = [_unidentified_covariance(white, reported[j])]
+        further = [np.pad(_unidentified_covariance(white, reported[j]), (n_free, 0))]
         if baseline is not None and j in mixed.prior.terms:
             root = mixed.prior.split(baseline.blocks)[j][:JOINT_MODES]
+            root = np.vstack([baseline.scalars[free], root[n_free:]])
             further.append(variance * root @ root.T)
         roots[j], shifts[j], tails[j] = _condensed(errors, further)
     return Uncertainty(roots, shifts, tails, residual_freedom(mixed))
+
+
+def _free_positions(problem: Problem, j: int) -> Ints:
+    """Return the positions of block ``j``'s free columns among the problem's unpenalised ones."""
+    return problem.scalars.shape[1] + problem.n_free[:j].sum() + np.arange(problem.n_free[j])
 
 
 def _condensed(errors: list[Errors], further: list[Floats]) -> tuple[Floats, Floats, Floats]:

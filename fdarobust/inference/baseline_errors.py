@@ -48,7 +48,7 @@ class BaselineErrors:
 
 def measure_baseline_errors(working: Working, posterior: Posterior) -> BaselineErrors | None:
     """Return None if the family has no baseline."""
-    regression, count = posterior.regression, working.problem.scalars.shape[1]
+    regression, count = posterior.regression, working.problem.unpenalised.shape[1]
     if not working.problem.family.has_baseline:
         return None
     # In these columns' coefficients the mixed model's errors are independent, of variance 1.

@@ -12,6 +12,7 @@ from fdarobust.estimate import Estimate
 from fdarobust.inference.baseline_errors import BaselineErrors, measure_baseline_errors
 from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.posterior import Covariance
+from fdarobust.problem import with_free_columns
 from fdarobust.terms.base import is_derived
 
 MOST_SCORES = 2000
@@ -31,7 +32,8 @@ class Calibration:
         Sizes of residuals or, around a quantile, ``signed`` residuals. If ``studentized``, they are
         in units of each row's prediction error. Only additive errors have any.
     covariance : Covariance or None
-        It covers the leading ``sizes`` columns of each block.
+        It covers the leading ``sizes`` columns of each block, and ``n_free`` of them a second
+        time among the unpenalised ones.
     between : float
         The variance of a subject's effect.
     usual_variance : float
@@ -52,6 +54,7 @@ class Calibration:
     signed: bool
     covariance: Covariance | None
     sizes: Ints
+    n_free: Ints
     between: float
     usual_variance: float
     dispersion: float
@@ -73,11 +76,11 @@ class Calibration:
         """Return the variance of the population's linear predictor, over that of a unit error."""
         if self.covariance is None:
             return np.zeros(len(scalars))
-        leading = (
-            # A block can be in the model with no effect at all, and then has no columns here.
-            block[:, :size] if block.shape[1] else np.zeros((len(block), size))
-            for block, size in zip(blocks, self.sizes, strict=True)
-        )
+        # A block can be in the model with no effect at all, and then has no columns here.
+        none = np.zeros((len(scalars), max([0, *self.sizes, *self.n_free])))
+        blocks = [block if block.shape[1] else none for block in blocks]
+        leading = (block[:, :size] for block, size in zip(blocks, self.sizes, strict=True))
+        scalars = with_free_columns(scalars, blocks, self.n_free)
         columns = np.hstack([scalars[:, :0], *leading])
         if self.baseline is None:
             return self.covariance.variance(scalars, columns)
@@ -110,6 +113,7 @@ def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
         signed=signed,
         covariance=mixed.posterior.covariance(),
         sizes=np.array(sizes, dtype=int),
+        n_free=mixed.working.problem.n_free,
         between=mixed.working.ratio,
         usual_variance=usual,
         dispersion=dispersion,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Floats, Ints
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
@@ -26,6 +26,7 @@ class Steep(Shape):
     def variances(self, block: Block) -> Floats:
         size = len(super().variances(block))
         shape = 1 / (1 + (block.frequencies[:size] / self.cutoff) ** 6)
+        shape[: block.n_free] = 0
         return shape / max(shape @ block.energy[:size], 1e-12)
 
 
@@ -67,32 +68,46 @@ class Component:
     probabilities: Floats
 
     def errors(
-        self, j: int, estimate: Floats, through: Mapping[int, Floats], variance: float
+        self, j: int, estimate: Floats, free: Ints, through: Mapping[int, Floats], variance: float
     ) -> Errors:
         """Return the errors of an ``estimate`` of block ``j``, weighted by the probabilities.
 
+        ``free`` has the positions of its leading coefficients among the unpenalised ones.
         ``through`` has matrices by which other blocks' coefficients add to the leading ones.
         """
-        posterior, count = self.posterior, len(estimate)
-        seen, diagonal = np.zeros((count, len(posterior.strength))), np.zeros(count)
-        added: list[Floats] = [np.zeros((count, 0))]
-        for k, part in zip(self.prior.terms, self.prior.groups.slices, strict=True):
-            root, axes = posterior.root[part], posterior.axes[part]
-            if k == j:
-                seen[: len(root)] += root[:, None] * axes
-                diagonal[: len(root)] = root**2
-            elif k in through:
-                matrix = through[k][:, : len(root)] * root
-                added.append(np.pad(matrix, [(0, count - len(matrix)), (0, 0)]))
-                seen += added[-1] @ axes
+        posterior, regression = self.posterior, self.posterior.regression
+        parts = dict(zip(self.prior.terms, self.prior.groups.slices, strict=True))
+        own = parts.get(j, slice(0, 0))
+
+        def padded(leading: Floats) -> Floats:
+            return np.pad(leading, [(0, len(estimate) - len(leading)), (0, 0)])
+
+        # The block's coefficients are its own under the prior, plus `indirect` times everyone's.
+        # An unpenalised one is what the response leaves after the penalised effects.
+        of_free = regression.scalar_root[free]
+        indirect = np.zeros((max([len(free), *map(len, through.values())]), len(posterior.root)))
+        indirect[: len(free)] = -of_free @ regression.on_scalars[:, :-1]
+        for k in through.keys() & parts.keys():
+            indirect[: len(through[k]), parts[k]] += through[k][:, : len(self.prior.variances[k])]
+        indirect *= posterior.root
+        root = posterior.root[own, None]
+        seen = padded(root * posterior.axes[own]) + padded(indirect @ posterior.axes)
+        # The prior covariance is diagonal except along the few directions that `indirect` uses.
+        directions = np.linalg.qr(indirect.T)[0]
+        alone = padded(root * directions[own])
+        together = alone + padded(indirect @ directions)
+
         multiples, gains = posterior.multiples, posterior.gains(posterior.multiples)
-        scale = variance * float(self.probabilities @ multiples)
+        scale = np.sqrt(variance * self.probabilities @ multiples)
         settled = variance * (self.probabilities * multiples) @ (gains * posterior.strength)
-        shifts = (seen @ (gains * posterior.moments).T - estimate[:, None]) * np.sqrt(
-            self.probabilities
-        )
+        means = seen @ (gains * posterior.moments).T
+        means += padded(of_free @ regression.on_scalars[:, -1:])
+        noise = np.sqrt(variance * self.probabilities.sum()) * padded(of_free)
         return Errors(
-            shifts, scale * diagonal, np.sqrt(scale) * np.hstack(added), seen * np.sqrt(settled)
+            shifts=(means - estimate[:, None]) * np.sqrt(self.probabilities),
+            diagonal=padded(scale * root)[:, 0] ** 2,
+            added=np.hstack([scale * together, noise]),
+            removed=np.hstack([scale * alone, seen * np.sqrt(settled)]),
         )
 
 
@@ -114,14 +129,14 @@ def _with_least_signal(working: Working, prior: Prior) -> Prior:
     return prior.scaled(np.maximum(LEAST_SIGNAL / np.where(best > 1e-200, best, np.inf), 1))
 
 
-def _total_variance(posterior: Posterior) -> float:
-    """The total variance of the coefficients, averaged over the prior's multiples."""
+def _total_variance(posterior: Posterior, n_scalars: int) -> float:
+    """The total variance of the blocks' coefficients, averaged over the prior's multiples."""
     probabilities = special.softmax(_log_posterior(posterior))
     squares, axes, multiples = posterior.root**2, posterior.axes, posterior.multiples
     unseen = squares @ np.maximum(1 - np.vecdot(axes, axes), 0) * multiples
-    return (
-        float(probabilities @ (posterior.gains(multiples) @ (squares @ axes**2) + unseen)) + 1e-300
-    )
+    seen = posterior.gains(multiples) @ (squares @ axes**2)
+    of_free = np.sum(posterior.regression.scalar_root[n_scalars:] ** 2)
+    return float(probabilities @ (seen + unseen) + of_free) + 1e-300
 
 
 def weigh_priors(working: Working, priors: Sequence[Prior], parsimony: float) -> list[Component]:
@@ -133,7 +148,11 @@ def weigh_priors(working: Working, priors: Sequence[Prior], parsimony: float) ->
     """
     priors = [_with_least_signal(working, prior) for prior in priors]
     posteriors = [working.posterior(prior) for prior in priors]
-    logs = [_log_posterior(each) - parsimony * np.log(_total_variance(each)) for each in posteriors]
+    n_scalars = working.problem.scalars.shape[1]
+    logs = [
+        _log_posterior(each) - parsimony * np.log(_total_variance(each, n_scalars))
+        for each in posteriors
+    ]
     top = max(each.max() for each in logs)
     probabilities = [np.exp(each - top) for each in logs]
     total = sum(each.sum() for each in probabilities)

@@ -157,7 +157,8 @@ def error_variance(fit: Estimate, sampling: Sampling) -> float:
 
 def residual_freedom(mixed: Average) -> float:
     """Return the degrees of freedom of the errors' variance."""
-    return float(max(mixed.working.likelihood.freedom - mixed.freedom.sum(), 2.0))
+    penalised = mixed.freedom - mixed.working.problem.n_free
+    return float(max(mixed.working.likelihood.freedom - penalised.sum(), 2.0))
 
 
 def _score_slopes(fit: Estimate, rows: Ints) -> Floats:

@@ -13,7 +13,7 @@ from fdarobust.inference.baseline_errors import measure_baseline_errors
 from fdarobust.inference.confounding import control_for_curves
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.mixed.average import Average
-from fdarobust.problem import Coefficients
+from fdarobust.problem import Coefficients, with_free_columns
 from fdarobust.robust.rows import BULK
 
 # Rows whose scalars go with this many times the usual spread are a noisier group.
@@ -119,6 +119,7 @@ def _errors_of(
     of_columns = np.zeros((len(size), len(prior.stacked)))
     for j, part in zip(prior.terms, prior.groups.slices, strict=True):
         of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
+    of_scalars = with_free_columns(of_scalars, of_blocks, working.problem.n_free)
     direct = of_scalars @ regression.scalar_root
     through_blocks = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
     seen = through_blocks @ posterior.axes

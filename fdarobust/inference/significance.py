@@ -74,9 +74,12 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     tested = np.flatnonzero(~derived).tolist()
     with progress_bar("Testing", len(tested), fit.options.control.progress) as bar:
         for j in tested:
-            null, prior = working, common.without([j])
+            null, prior, block = working, common.without([j]), replace(blocks[j], n_free=0)
+            if blocks[j].n_free:
+                without = replace(working.problem, blocks=[*blocks[:j], block, *blocks[j + 1 :]])
+                null = replace(working, problem=without)
             if (working.counts * unusual[:, j]).any():
-                null = replace(working, weights=working.weights * ~unusual[:, j])
+                null = replace(null, weights=working.weights * ~unusual[:, j])
             if j in stand_ins or (kept[j] and len(selected) <= MOST_RETUNED):
                 further = kernels
                 if j in stand_ins:
@@ -92,7 +95,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
             favour = 1.0
             if kept[j] and fit.is_mixed_model:
                 favour = 1 / min(sampling.mean_slope(working.precision), 1)
-            alternatives = _alternatives(blocks[j], nonlinear_blocks.get(j))
+            alternatives = _alternatives(block, nonlinear_blocks.get(j))
             pvalues[j] = _test(posterior, resid, sampling, alternatives, favour)
             counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
             bar.update()

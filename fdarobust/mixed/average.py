@@ -76,12 +76,16 @@ class Average:
         of_blocks = Coefficients(np.zeros(problem.scalars.shape[1]), blocks)
         null = self.working.regression(Prior({}))
         left = replace(null, y=null.y - of_blocks.predict(problem.scalars, problem.columns))
-        return Coefficients(left.scalar_coefficients(np.zeros(0)), blocks)
+        ends = np.cumsum([problem.scalars.shape[1], *problem.n_free])
+        scalars, *free = np.split(left.scalar_coefficients(np.zeros(0)), ends[:-1])
+        for coef, unpenalised in zip(blocks, free, strict=True):
+            coef[: len(unpenalised)] += unpenalised
+        return Coefficients(scalars, blocks)
 
     @cached_property
     def freedom(self) -> Floats:
         """Effective degrees of freedom of each block."""
-        freedom = np.zeros(len(self.working.problem.blocks))
+        freedom = self.working.problem.n_free.astype(float)
         for member in self.members:
             for j, each in member.prior.split(member.posterior.freedom(member.gain)).items():
                 freedom[j] += each.sum()

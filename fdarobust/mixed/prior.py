@@ -35,6 +35,7 @@ class Shape:
             shape = (1 + squares) ** self.slope / (1 + squares / self.cutoff**2) ** (2 + self.slope)
         else:
             shape = block.prior
+        shape = shape * (np.arange(len(shape)) >= block.n_free)  # free columns need no prior
         shape = shape / max(shape @ block.energy[: len(shape)], 1e-12 * shape.max())
         return block.shapes.setdefault(self, shape)
 

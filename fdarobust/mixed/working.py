@@ -87,7 +87,7 @@ class Working:
     def likelihood(self) -> Likelihood:
         problem = self.problem
         counts = problem.weights[self.counts > 0]
-        freedom = max(float(counts.sum() - problem.scalars.shape[1]) / self.inflation, 1.0)
+        freedom = max(float(counts.sum() - problem.unpenalised.shape[1]) / self.inflation, 1.0)
         return Likelihood(freedom, problem.family.has_known_scale, float(counts.mean()))
 
     @cached_property
@@ -118,7 +118,7 @@ class Working:
             y = self.response if problem.offset is None else self.response - problem.offset
             blocks = [problem.blocks[j].columns[:, :size] for j, size in sizes]
             return Regression(
-                y, problem.scalars, blocks, self.precision, self.likelihood, self.intercepts
+                y, problem.unpenalised, blocks, self.precision, self.likelihood, self.intercepts
             )
 
         return self._remembered(tuple(sizes), prior, make)

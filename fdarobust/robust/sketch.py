@@ -28,4 +28,4 @@ def _leading_components(block: Block, variances: Floats) -> Block:
     # Wild rows are cut down to the usual size, so that they do not take over the components.
     tamed = scaled / np.sqrt(np.maximum(np.vecdot(scaled, scaled), 1))[:, None]
     columns = scaled @ principal_axes(tamed)[1][:, :SKETCH_COLUMNS]
-    return replace(block, columns=columns, roughness=np.zeros(SKETCH_COLUMNS), prior=None)
+    return replace(block, columns=columns, roughness=np.zeros(SKETCH_COLUMNS), prior=None, n_free=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -54,7 +54,12 @@ class LinearTerm(Term):
 
     def block(self, columns: Floats) -> Block:
         curve = self.curve
-        return Block(columns, self.modes.roughness, curve.penalty_weight, curve.length, self.scale)
+        block = Block(columns, self.modes.roughness, curve.penalty_weight, curve.length, self.scale)
+        if curve.penalty_weight or curve.options.regions:
+            return block
+        # The user insists on this curve, so the level and the tilt of its effect are not shrunk.
+        n_broad = 1 if self.basis.periodic else 2
+        return replace(block, n_free=min(n_broad, columns.shape[1] - 1))
 
     @cached_property
     def _bsplines(self) -> sparse.csr_array:

@@ -75,7 +75,7 @@ class SmoothTerm(ScalarTerm):
 
     def block(self, columns: Floats) -> Block:
         roughness = np.zeros(len(self.variances))
-        return Block(columns, roughness, penalty_weight=0.0, prior=self.variances)
+        return Block(columns, roughness, penalty_weight=0.0, prior=self.variances, n_free=1)
 
     def along_variable(self, n_points: int) -> tuple[Floats, Floats]:
         points = np.linspace(self.knots[0], self.knots[-1], n_points)

@@ -6,6 +6,7 @@ from helpers import NM, model, spectra
 import fdarobust as fr
 from fdarobust.exceptions import NotAvailableError, OptionError
 from fdarobust.inference import bands
+from fdarobust.inference.mixture import Component
 from fdarobust.simulation import simulate
 
 ROUGH = {"curves": "rough", "noise": 1.0}
@@ -141,3 +142,44 @@ def test_no_sign_of_an_effect_is_no_proof_of_none(formula):
         known = 2 * 1.96 / np.sqrt(150) / sample.curves["x2"].mean(axis=1).std()
         ratios.append(width(ours) / known)
     assert 0.8 < min(ratios) < max(ratios) < 1.6
+
+
+def test_the_level_and_tilt_of_a_forced_curve_are_not_shrunk():
+    found = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(100, 1)) + rng.normal(size=(100, 30)).cumsum(axis=1) / 10
+        y = 0.2 * x.mean(axis=1) + rng.normal(size=100)
+        ours = model("y ~ f(x, select=False)", {"y": y, "x": x}).fit().region_effect("x")
+        found.append([ours["estimate"], np.polyfit(x.mean(axis=1), y, 1)[0]])
+    ours, least_squares = np.transpose(found)
+    assert ours.mean() == pytest.approx(least_squares.mean(), rel=0.07)
+
+
+@pytest.mark.parametrize(
+    "term", ["f(x, select=False, scatter='snv')", "f(x, select=False) + level"]
+)
+def test_a_level_that_cannot_be_estimated_is_not_freed(term):
+    x, y = spectra(n=80)
+    level = np.trapezoid(x, axis=1)
+    results = model(f"y ~ {term}", {"y": y, "x": x, "level": level}).fit()
+    assert results._fit.estimate.problem.n_free.tolist() == [0]
+    assert np.isfinite(results.conf_band("x")).all(axis=None)
+
+
+def test_the_errors_of_free_columns_against_the_dense_posterior():
+    sample = simulate(60, 2, n_points=12, **ROUGH, betas=2)
+    estimate = model("y ~ f(x1, select=False) + f(x2)", sample.data).fit()._fit.estimate
+    working, prior = estimate.mixed.working, estimate.mixed.prior
+    posterior, problem = working.posterior(prior), working.problem
+    # Flat priors for the intercept and the two free columns, whose prior variances are zero.
+    columns = np.hstack([problem.scalars, *(problem.columns[j] for j in prior.terms)])
+    variances = np.r_[0, posterior.multiples[12] * prior.stacked]
+    penalty = np.diag(1 / np.where(variances > 0, variances, np.inf))
+    covariance = np.linalg.inv((columns.T * working.precision) @ columns + penalty)
+    mean, own = covariance @ (working.precision * problem.y @ columns), slice(1, 13)
+
+    component = Component(prior, posterior, np.eye(len(posterior.multiples))[12])
+    errors = component.errors(0, mean[own], np.array([1, 2]), {}, variance=1.0)
+    np.testing.assert_allclose(errors.shifts, 0, atol=1e-7)
+    np.testing.assert_allclose(errors.covariance(12), covariance[own, own], atol=1e-8)
