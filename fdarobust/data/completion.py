@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,11 +84,16 @@ class CurveModel:
         return weighted / (1 - (left * right) ** 2)
 
     def fill(self, values: Floats) -> None:
-        """Fill the gaps in each row, in place."""
-        for row in np.flatnonzero(np.isnan(values).any(axis=1)):
-            gaps = np.isnan(values[row])
-            curve = self.complete(np.flatnonzero(~gaps).astype(float), values[row, ~gaps])
-            values[row, gaps] = curve[gaps]
+        """Fill the gaps in each row, in place. Rows with the same gaps are done together."""
+        gaps, alike = np.isnan(values), defaultdict(list)
+        for row in np.flatnonzero(gaps.any(axis=1)):
+            alike[gaps[row].tobytes()].append(row)
+        for rows in alike.values():
+            seen, given = ~gaps[rows[0]], values[rows]
+            centred = self._predict(
+                np.flatnonzero(seen).astype(float), (given - self.mean)[:, seen]
+            )
+            values[rows] = np.where(seen, given, self.mean + centred)
 
 
 def _at(values: Floats, steps: Floats) -> Floats:

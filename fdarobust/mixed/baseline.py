@@ -6,7 +6,7 @@ and the baseline is settled again for the rows and curves that the search chose.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.families.risk_sets import LARGEST_LOG_RATIO
 from fdarobust.mixed import reml
-from fdarobust.mixed.average import Average, fit
+from fdarobust.mixed.average import NO_SAY, Average, fit
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
@@ -77,14 +77,12 @@ def _extrapolated(answers: list[Floats], changes: list[Floats], root: Floats) ->
     return answers[-1] - shares @ np.diff(answers, axis=0)
 
 
-def with_own_baseline(
-    found: Average, priors: Sequence[Prior] | None = None, tol: float = CLOSELY
-) -> Average:
-    """Refit under these priors, by default the fit's own, until any baseline hazard has settled."""
+def with_own_baseline(found: Average, tol: float = CLOSELY) -> Average:
+    """Refit under the priors that have a say in the fit, until any baseline hazard has settled."""
     first = found.working
     if not first.problem.family.has_baseline:
         return found
-    priors = priors or [member.prior for member in found.members]
+    priors = [member.prior for member in found.members if member.share > NO_SAY]
 
     def refit(problem: Problem, linear: Floats) -> tuple[Average, Floats]:
         working = reml.tune_ratio(replace(first, problem=problem, linear=linear), found.prior)
