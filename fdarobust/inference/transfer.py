@@ -2,8 +2,8 @@
 
 The misses are an offset, plus a change of the coefficients, plus noise. The change has the fit's
 own posterior covariance, times an unknown factor. So it lies in the directions that the training
-curves left open, which is where a second instrument differs. Half of the prior also allows a
-change of slope. The factor and the noise are averaged out.
+curves left open, which is where a second instrument differs. The slope may change as well.
+The factor, the noise and the choice of a slope are averaged out.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from fdarobust.mixed.posterior import Covariance
 
 # Candidates for the variance that the change adds to a standard's miss, over that of the noise.
 SIGNALS = np.geomspace(1, 1e3, 7)
+# The prior odds that the slope changes too. A few standards must show that clearly.
+SLOPE_ODDS = 0.1
 # The first calibration's error counts as this many standards in the estimate of the noise.
 PRIOR_FREEDOM = 2
 # The chance that any sound standard is taken for a bad one, and the largest share of bad ones.
@@ -129,16 +131,16 @@ class _Mixture:
             precisions.append((half**2).sum(axis=0))
             determinants.append(2 * np.log(root.diagonal()).sum())
         self.duals, self.precisions = np.array(duals), np.array(precisions)
-        self.determinants = np.array(determinants)
+        self.penalties = np.array(determinants) - 2 * np.log(SLOPE_ODDS) * has_slope
         self.freedom = count - 1 + PRIOR_FREEDOM
         self.squares = np.maximum(self.duals @ (misses - misses.mean()), 0) + PRIOR_FREEDOM
-        self.log_likelihoods = -(self.determinants + self.freedom * np.log(self.squares)) / 2
+        self.log_likelihoods = -(self.penalties + self.freedom * np.log(self.squares)) / 2
 
     def held_out(self) -> tuple[Floats, Floats]:
         """Each standard's miss and its p-value, under the mixture that the others give."""
         misses, own = self.duals / self.precisions, self.duals**2 / self.precisions
         squares, freedom = np.maximum(self.squares[:, None] - own, PRIOR_FREEDOM), self.freedom - 1
-        deviances = self.determinants[:, None] + np.log(self.precisions) + freedom * np.log(squares)
+        deviances = self.penalties[:, None] + np.log(self.precisions) + freedom * np.log(squares)
         weights = special.softmax(-deviances / 2, axis=0)
         tails = 2 * special.stdtr(freedom, -np.sqrt(own / squares * freedom))
         return (weights * misses).sum(axis=0), (weights * tails).sum(axis=0)

@@ -245,8 +245,9 @@ def compress(axes: Axes, which: str, linear_within: float) -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     set_scale = axes.set_xscale if which == "x" else axes.set_yscale
     set_scale("symlog", linthresh=linear_within)
-    note = f"(compressed: log scale beyond {linear_within:g})"
-    axis.set_label_text(f"{axis.get_label_text()}\n{note}")
+    # A legend lies under the x axis, and the y axis is too short for one line.
+    joint = ", " if which == "x" else ",\n"
+    axis.set_label_text(f"{axis.get_label_text()}{joint}compressed beyond {linear_within:g}")
     decades = linear_within * 10.0 ** np.arange(16)
     axis.set_major_locator(FixedLocator(np.r_[-decades, 0, decades].tolist()))
     axis.set_major_formatter("{x:g}")

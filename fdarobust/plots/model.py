@@ -107,7 +107,7 @@ def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
         axes.set_xscale("log")
     elif len(positive):
         axes.set_xscale("symlog", linthresh=positive.min())
-        scale = f" (compressed: log scale beyond {positive.min():.2g})"
+        scale = f", compressed beyond {positive.min():.2g}"
     loss = {"classical": "squared error", "huber": "Huber loss × 2"}.get(
         outcome.method, "absolute error"
     )

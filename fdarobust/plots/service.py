@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy import special
 
 from fdarobust._typing import Bools, Floats
 from fdarobust.design.layout import Layout
@@ -68,8 +67,13 @@ def plot_repairs(layout: Layout, rows: NewRows) -> Figure:
     return figure
 
 
-def plot_monitor(table: pd.DataFrame, response: str, alpha: float) -> Figure:
-    """``table`` is a prediction's ``summary_frame``, with a column ``observed`` if there is one."""
+def plot_monitor(
+    table: pd.DataFrame, response: str, alpha: float, usual_sd: float | None
+) -> Figure:
+    """``table`` is a prediction's ``summary_frame``, with a column ``observed`` if there is one.
+
+    ``usual_sd`` is that of a residual, if residuals should have a mean of 0 and one variance.
+    """
     has_residuals = "observed" in table and table["observed"].notna().any()
     figure, axes = panels(1 + has_residuals, 1, size=(8.5, 2.8) if has_residuals else (6.3, 2.4))
     trusted, sizes = table["trusted"].to_numpy(), table["outlyingness"].to_numpy()
@@ -83,50 +87,51 @@ def plot_monitor(table: pd.DataFrame, response: str, alpha: float) -> Figure:
     legend(axes[0], handles, **BESIDE)
     if has_residuals:
         axes[1].sharex(axes[0])
-        _draw_residuals(axes[1], table, response, alpha)
+        _draw_residuals(axes[1], table, response, alpha, usual_sd)
     _label_order(axes[-1], table.index)
     _label_order(axes[0], table.index)
     axes[-1].set_xlabel(plain(table.index.name or "Row") + ", in the data's order")
     return figure
 
 
-def moving_average(scores: Floats) -> tuple[Floats, float]:
-    """The exponentially weighted mean of standardised residuals, and its control limit.
-
-    Each residual is clipped, so that one wrong lab value is no drift.
-    """
-    clipped = pd.Series(np.r_[0, scores.clip(-DRIFT_BEYOND, DRIFT_BEYOND)])
-    average = clipped.ewm(alpha=NEWEST, adjust=False).mean().to_numpy()[1:]
-    return average, DRIFT_BEYOND * float(np.sqrt(NEWEST / (2 - NEWEST)))
-
-
-def _draw_residuals(axes: Axes, table: pd.DataFrame, response: str, alpha: float) -> None:
+def _draw_residuals(
+    axes: Axes, table: pd.DataFrame, response: str, alpha: float, usual_sd: float | None
+) -> None:
     ends = table[["observed", "obs_ci_lower", "obs_ci_upper"]].sub(table["predicted"], axis=0)
     residuals, low, high = ends.to_numpy().T
     rows = np.flatnonzero(~np.isnan(residuals))
-    handles: dict[str, object] = {}
     inside = (low <= residuals) & (residuals <= high)
     title = f"{len(rows) - inside.sum()} of {len(rows)} residuals are outside their limits"
-    widths = (high - low)[rows]
-    if np.isfinite(widths).all() and np.median(widths) > 0:
-        usual = np.median(widths)
-        lower, upper = within_view(np.array([low, high]), np.r_[residuals[rows], -usual, usual])
-        handles[f"{1 - alpha:.0%} limits"] = axes.fill_between(
+    handles = _points(axes, residuals, {"inside": inside, "outside": ~inside})
+    if np.isfinite(high - low)[rows].all():
+        narrowest = low[rows].max(), high[rows].min()
+        lower, upper = within_view(np.array([low, high]), np.r_[residuals[rows], narrowest])
+        handles[f"{100 * (1 - alpha):g}% limits"] = axes.fill_between(
             np.arange(len(table)), lower, upper, step="mid", color=GREY, alpha=0.2, linewidth=0
         )
-        to_sd = 2 * special.ndtri(1 - alpha / 2)
-        average, limit = moving_average(residuals[rows] / np.maximum(widths, usual) * to_sd)
-        (handles["moving average"],) = axes.plot(rows, average * usual / to_sd, color=GREEN)
-        for sign in (-1, 1):
-            level = sign * limit * usual / to_sd
+    if usual_sd:
+        average, limit = _moving_average(residuals[rows], usual_sd)
+        (handles["moving average"],) = axes.plot(rows, average, color=GREEN)
+        for level in -limit, limit:
             handles["its limits"] = axes.axhline(level, color=GREEN, linestyle="--", lw=0.8)
-        if (drifted := np.abs(average) > limit).any():
-            title += f"; drift signalled at row {table.index[rows[drifted.argmax()]]}"
-    handles |= _points(axes, residuals, {"inside": inside, "outside": ~inside})
+        has_drifted = np.abs(average) > limit
+        if has_drifted.any():
+            title += f"; drift signalled at row {table.index[rows[has_drifted.argmax()]]}"
     axes.axhline(0, color="black", lw=0.6)
     axes.set_ylabel(plain(f"Measured less\npredicted {response}"))
     axes.set_title(plain(title), fontsize="medium")
     legend(axes, handles, **BESIDE)
+
+
+def _moving_average(residuals: Floats, sd: float) -> tuple[Floats, float]:
+    """The exponentially weighted mean of the residuals, and its control limit.
+
+    Each residual is clipped, so that one wrong lab value is no drift.
+    """
+    reach = DRIFT_BEYOND * sd
+    clipped = pd.Series(np.r_[0, residuals.clip(-reach, reach)])
+    average = clipped.ewm(alpha=NEWEST, adjust=False).mean().to_numpy()[1:]
+    return average, reach * float(np.sqrt(NEWEST / (2 - NEWEST)))
 
 
 def _points(axes: Axes, values: Floats, kinds: dict[str, Bools]) -> dict[str, object]:

@@ -21,15 +21,16 @@ from fdarobust.inference.novelty import TIMES_TYPICAL
 from fdarobust.inference.transfer import MOST_BAD, Standards, Update, find_sound, update
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.problem import Coefficients
-from fdarobust.repair.law import apply_filters
+from fdarobust.repair.learning import transfer_mender
 from fdarobust.robust.screen import FLAG_ABOVE
 from fdarobust.terms.base import is_derived
 
 FEWEST_STANDARDS = 3
 # A standard's curve is faulty if it is this many times as outlying as is typical of them.
-FAULTY_BEYOND = 4.0
-# A new curve may be this many times as outlying as any sound standard.
-MARGIN = 1.5
+FAULTY_BEYOND = 8.0
+# A new curve may be the first times as outlying as any sound standard, but not over the second
+# times as the typical one.
+MARGIN, MOST_TIMES_TYPICAL = 1.5, 5.0
 # The standards' mean may differ from the training mean by this many standard errors by chance.
 BY_CHANCE = 1.5
 
@@ -58,11 +59,11 @@ def adapt(fit: Fit, read: Callable[[Fit], Predictors], reference: Reference) -> 
     sound = np.ones(len(reference.linear), dtype=bool)
     # Until the shift is known, repair would take the instruments' differences for damage.
     curves = read(replace(first, layout=replace(first.layout, menders={}))).curves
-    rough = _shifted(first, _shifts(first, curves, reference, sound, median))
+    rough = _shifted(first, _shifts(first, curves, reference, sound, median), curves)
     rows = read(rough)
     sound = find_sound(_standards(rough, rows, reference), _has_sound_curves(rough, rows))
 
-    shifted = _shifted(first, _shifts(first, rows.curves, reference, sound, _mean))
+    shifted = _shifted(first, _shifts(first, rows.curves, reference, sound, _mean), curves)
     rows = read(shifted)
     standards = _standards(shifted, rows, reference).take(sound)
     found, unit = update(standards), fit.assessment.scale
@@ -107,14 +108,14 @@ def _shifts(
     return shifts
 
 
-def _shifted(fit: Fit, shifts: dict[str, Floats]) -> Fit:
-    """The same fit for curves to which these shifts are added."""
+def _shifted(fit: Fit, shifts: dict[str, Floats], standards: dict[str, Floats]) -> Fit:
+    """The same fit for curves like the ``standards``, to which these shifts were added."""
     inputs = [each.shifted(shifts[each.source]) for each in fit.layout.inputs]
     curves = [replace(term, curve=each) for term, each in zip(fit.curves, inputs, strict=True)]
-    menders = {}
-    for name, mender in fit.layout.menders.items():
-        centre = mender.law.centre + apply_filters(mender.law.filters, shifts[name][None])[0]
-        menders[name] = replace(mender, law=replace(mender.law, centre=centre))
+    menders = {
+        name: transfer_mender(mender, shifts[name], standards[name])
+        for name, mender in fit.layout.menders.items()
+    }
     models = {
         name: replace(model, mean=model.mean + shifts[name])
         for name, model in fit.curve_models.items()
@@ -147,7 +148,8 @@ def _with_wider_fences(fit: Fit, rows: Predictors, sound: Bools) -> Fit:
     for name, sizes in _outlyingness(fit, rows).items():
         # The standards gave the shift, so they lie nearer than new curves will.
         held_out = sizes[sound] * np.sqrt((count + 1) / (count - 1))
-        limit = max(TIMES_TYPICAL * float(median(held_out)), MARGIN * held_out.max())
+        least, most = float(median(held_out)) * np.array([TIMES_TYPICAL, MOST_TIMES_TYPICAL])
+        limit = float(np.clip(MARGIN * held_out.max(), least, most))
         factor = max(limit / FLAG_ABOVE, 1.0)
         fences[name] = replace(fences[name], limit=factor * fences[name].limit)
     return fit.with_parts(fences=fences)
@@ -157,10 +159,9 @@ def _standards(fit: Fit, rows: Predictors, reference: Reference) -> Standards:
     values, unit = Evaluation(fit, rows), fit.assessment.scale
     covariance, sizes = fit.calibration.covariance, fit.calibration.sizes
     assert covariance is not None
-    # Only the curves' own coefficients change, so the other terms' columns count as zero.
     columns = [
-        block[:, :size] if j < len(fit.curves) and block.shape[1] else np.zeros((len(block), size))
-        for j, (block, size) in enumerate(zip(values.columns, sizes, strict=True))
+        block[:, :size] if block.shape[1] else np.zeros((len(block), size))
+        for block, size in zip(values.columns, sizes, strict=True)
     ]
     steeper = _with_coefficients(fit, 0.0, [np.zeros(0)] * len(sizes), slope=1.0)
     return Standards(
@@ -191,8 +192,9 @@ def _with_coefficients(fit: Fit, offset: float, changes: list[Floats], slope: fl
 
     def move_blocks(blocks: list[Floats]) -> list[Floats]:
         moved = [coef * (1 + slope * on) for coef, on in zip(blocks, on_curves, strict=False)]
-        for j in np.flatnonzero(fit.kept_curves):
-            moved[j][: len(changes[j])] += changes[j]
+        for coef, change in zip(moved, changes, strict=False):
+            if coef.any():
+                coef[: len(change)] += change
         return moved
 
     def move(old: Coefficients) -> Coefficients:

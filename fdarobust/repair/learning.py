@@ -9,6 +9,7 @@ import numpy as np
 from fdarobust._numerics import median, quantile
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.repair.estimation import estimate_law, find_suspects
+from fdarobust.repair.law import apply_filters
 from fdarobust.repair.peaks import find_real_peaks
 from fdarobust.repair.search import WIDEST, Mender, alarms, noise_variances
 from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
@@ -67,6 +68,25 @@ def find_gross_damage(curves: Floats, gaps: Bools, responses: Floats) -> Bools:
     return (shares > 0) & (shares <= WIDEST)
 
 
+def transfer_mender(mender: Mender, shift: Floats, standards: Floats) -> Mender:
+    """The mender for an instrument that adds ``shift``, and on which ``standards`` are typical."""
+    law = mender.law
+    law = replace(law, centre=law.centre + apply_filters(law.filters, shift[None])[0])
+    noise = law.noise(law.innovations(standards))
+    # What the standards' noise still has in common is the instrument's, as far as it beats chance.
+    common = median(noise)
+    by_chance = np.pi / 2 * median(noise_variances((noise - common) ** 2)) / (len(noise) - 1)
+    common *= max(1 - by_chance / (np.mean(common**2) or 1.0), 0)
+    limit = max(mender.limit, _limit((noise - common) ** 2, mender.usual))
+    return replace(mender, law=replace(law, centre=law.centre + common), limit=limit)
+
+
+def _limit(squares: Floats, usual: float) -> float:
+    """The alarm that sound curves with such squared noise seldom reach."""
+    worst = alarms(squares, np.maximum(noise_variances(squares), usual)).max(axis=1)
+    return max(LEAST_LIMIT, TIMES_USUAL * float(quantile(worst, 0.6)))
+
+
 def distinct_rows(curves: Floats) -> Ints:
     """One row of each distinct curve, in a random order that does not depend on the rows' own."""
     rng = np.random.default_rng(0)
@@ -82,11 +102,8 @@ def _alternate(curves: Floats, gaps: Bools) -> tuple[Mender, Floats, Bools]:
     for turn in range(MOST_ROUNDS):
         unknown = damaged | gaps
         law, held_out = estimate_law(mended / unit, unknown, is_filled=turn > 0)
-        squares = held_out**2
-        variances = noise_variances(squares)
-        usual = max(float(median(variances)), LEAST_NOISE)
-        worst = alarms(np.where(unknown, usual, squares), np.maximum(variances, usual)).max(axis=1)
-        limit = max(LEAST_LIMIT, TIMES_USUAL * float(quantile(worst, 0.6)))
+        usual = max(float(median(noise_variances(held_out**2))), LEAST_NOISE)
+        limit = _limit(np.where(unknown, usual, held_out**2), usual)
         mender = Mender(replace(law, filters=law.filters / unit), usual, limit, tie_surprise)
         previous = damaged
         mended, damaged = mender.mend(curves, gaps)

@@ -90,7 +90,7 @@ def _data(fit: Fit) -> Iterator[str]:
         first, last = map(_text, show_axis(source.grid[[0, -1]], source.axis))
         facts[f"Grid of {name}"] = f"{len(source.grid)} points from {first} to {last}"
     if fit.training is not None:
-        facts["SHA-256 of the fitted values"] = _digest(fit)
+        facts["SHA-256 of the training data"] = _digest(fit)
     yield _facts(facts)
 
 

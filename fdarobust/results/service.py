@@ -80,12 +80,13 @@ class ServiceResults(EffectResults, RowResults):
         endog: Any = None,
         offset: Any = None,
         exposure: Any = None,
-        alpha: float = 0.01,
+        alpha: float = 0.05,
     ) -> Figure:
         """Plot control charts of new rows in their order, to show when `adapt` is needed.
 
         The first has each row's outlyingness. If any row has a response, the second has the
-        residuals within their prediction limits, and their moving average, which signals a drift.
+        residuals within their prediction limits and, for a Gaussian response, their moving
+        average, which signals a drift.
 
         Parameters
         ----------
@@ -93,7 +94,7 @@ class ServiceResults(EffectResults, RowResults):
             As for `predict`. The response may be missing in some rows, or altogether.
         endog : array_like or str, optional
             The responses, if ``data`` does not hold them under their fitted name.
-        alpha : float, default 0.01
+        alpha : float, default 0.05
             The share of residuals that should lie outside their limits.
 
         Returns
@@ -117,7 +118,15 @@ class ServiceResults(EffectResults, RowResults):
             known = self._new_rows(data, exog, response=True if endog is None else endog, **roles)
             table["observed"] = np.nan
             table.loc[known.complete, "observed"] = known.y
-        return plot_monitor(table, self._fit.layout.response, alpha)
+        fit, usual_sd = self._fit, None
+        if self._has_centred_errors:
+            usual_sd = self.scale * float(np.sqrt(1 + fit.calibration.usual_variance))
+        return plot_monitor(table, fit.layout.response, alpha, usual_sd)
+
+    @property
+    def _has_centred_errors(self) -> bool:
+        outcome = self._fit.outcome
+        return outcome.family.has_additive_errors and outcome.quantile in (None, 0.5)
 
     def _has_response(self, data: Any, exog: Any) -> bool:
         layout = self._fit.layout
@@ -197,7 +206,7 @@ class ServiceResults(EffectResults, RowResults):
 
     def _require_lab_values(self, data: Any, exog: Any, endog: Any) -> None:
         outcome = self._fit.outcome
-        if not outcome.family.has_additive_errors or outcome.quantile not in (None, 0.5):
+        if not self._has_centred_errors:
             kind = "a quantile" if outcome.quantile else f"family={outcome.family.name!r}"
             raise NotAvailableError(
                 f"A few responses say too little about {kind}. Measure the samples on both "

@@ -148,3 +148,9 @@ def test_the_monitor_signals_a_drift_but_not_one_wrong_value(results):
     assert "drift" not in steady.axes[1].get_title()
     assert 40 < int(drifting.axes[1].get_title().rpartition(" ")[2]) < 50
     assert [axes.get_title() for axes in bare.axes] == ["300 of 300 rows are not trusted"]
+
+
+def test_a_change_of_gain_is_found(results):
+    new = measure(300, 1)[0]
+    adapted = results.adapt(1.5 * FIRST["x"], paired=FIRST["x"])
+    assert adapted.validate(1.5 * new["x"], endog=new["y"]).rmse < 1.2 * results.validate(new).rmse
