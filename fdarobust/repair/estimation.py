@@ -23,12 +23,16 @@ NOISE_SHARES = np.geomspace(1e-3, 30, 14)
 SUSPECT_EDGE, SUSPECT_PEAK, SUSPECT_JUMP = 2.0, 4.5, 6.0
 # Faults strike anywhere. A place with this many times the usual suspects marks a kind of sample.
 CROWDED = 3.0
+# In curves with this share of level steps, such as daily rainfall, a jump is no sign of damage.
+MOSTLY_FLAT = 0.4
 POINTS_AT_ONCE = 1000
 TINY = 1e-150
 
 
 def find_suspects(curves: Floats) -> Bools:
     """A first guess at the damage that needs no law: values and jumps unlike the other curves'."""
+    if np.mean(np.diff(curves) == 0) > MOSTLY_FLAT:
+        return np.zeros(curves.shape, dtype=bool)
     sizes = _outlyingness(curves)
     suspects = sum_over_runs(sizes > SUSPECT_EDGE, sizes > SUSPECT_PEAK) > 0
     jumps = _outlyingness(np.diff(curves)) > SUSPECT_JUMP
@@ -87,7 +91,7 @@ def _autoregression(curves: Floats, touched: Bools, order: int) -> Floats:
     grams += BORROWED_CURVES / count * ndimage.uniform_filter1d(lenders, NEIGHBOURHOOD, axis=0)
     exists = np.arange(order + 1) <= np.arange(size)[:, None]
     grams *= exists[:, :, None] & exists[:, None, :]
-    variances = np.abs(grams[:, :1, :1])
+    variances = np.abs(grams).max(axis=(1, 2), keepdims=True)
     grams += np.eye(order + 1) * (1e-11 * variances + 1e-14 * variances.mean() + TINY)
     slopes = np.linalg.solve(grams[:, 1:, 1:], grams[:, 1:, :1])[:, :, 0]
     return np.vstack([np.ones(size), -slopes.T])

@@ -20,6 +20,8 @@ from fdarobust._typing import Bools, Floats, Ints
 
 # Relative to the diagonal, so that the band of very smooth curves stays positive definite.
 NUGGET = 1e-12
+# Innovations are cut off here, so that even their fourth powers are finite.
+LARGEST = 1e30
 # A long stretch is scanned in blocks of this many points.
 BLOCK = 48
 # The standard deviation, in innovations, of a component that may take any size.
@@ -53,7 +55,7 @@ class CurveLaw:
         return len(self.filters) - 1
 
     def innovations(self, curves: Floats) -> Floats:
-        return apply_filters(self.filters, curves) - self.centre
+        return (apply_filters(self.filters, curves) - self.centre).clip(-LARGEST, LARGEST)
 
     def noise(self, innovations: Floats) -> Floats:
         """What the components leave unexplained."""

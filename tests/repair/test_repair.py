@@ -174,3 +174,21 @@ def test_refusals():
         fr.FunctionalLinearModel.from_formula(
             "y ~ f(x, repair=True) + f(x, deriv=1)", {"y": Y, "x": X}
         )
+
+
+def test_mostly_flat_curves_keep_their_jumps_and_lose_a_code():
+    rain = np.random.default_rng(0).poisson(0.2, (60, 100)).astype(float)
+    y = rain.sum(axis=1)
+    rain[4, 50] = -9999
+    assert fit(rain, y).repairs().index.tolist() == [4]
+
+
+def test_several_gross_faults_in_smooth_spectra_are_told_apart():
+    meat = fr.datasets.load_tecator()
+    results = fr.FunctionalLinearModel.from_formula("fat ~ f(absorbance, repair=True)", meat).fit()
+    intact = meat["absorbance"][:30]
+    new = intact.copy()
+    new.iloc[:, [8, 35, 90]] += [3, -2, 1]
+    new.iloc[:, 55:67] += 2
+    assert results.repairs(new).points.sum() < 30 * 20
+    assert np.abs(results.predict(new) - results.predict(intact)).mean() < 0.5

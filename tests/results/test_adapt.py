@@ -154,3 +154,15 @@ def test_a_change_of_gain_is_found(results):
     new = measure(300, 1)[0]
     adapted = results.adapt(1.5 * FIRST["x"], paired=FIRST["x"])
     assert adapted.validate(1.5 * new["x"], endog=new["y"]).rmse < 1.2 * results.validate(new).rmse
+
+
+def test_repair_does_not_take_the_second_instrument_for_damage():
+    meat = fr.datasets.load_tecator()
+    first = meat["absorbance"].to_numpy()
+    second = first + 0.3 * np.gradient(first, axis=1) + 0.05 * np.sin(np.arange(100) / 12)
+    results = fr.FunctionalLinearModel(meat["fat"], fr.f(first, repair=True)).fit()
+    adapted = results.adapt(second[::27], endog=meat["fat"].to_numpy()[::27])
+    second[0, 40] += 1
+    mended = adapted.repairs(second).index.unique()
+    assert 0 in mended
+    assert len(mended) < 12
