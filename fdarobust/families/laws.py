@@ -116,7 +116,7 @@ def wild_density(
     """
     rows = weights > 0
     centred = y - median(y[rows], weights[rows])
-    spread = max(untied_sd(centred, y, weights), least_width)
+    spread = max(np.sqrt(np.average(centred[rows] ** 2, weights=weights[rows])), least_width)
     anywhere = t_density(centred, TUNING.unusual_beyond * spread, 1.0)
     if np.count_nonzero(faults) < 3:
         return anywhere

@@ -64,14 +64,15 @@ def tilt_evidence(values: Floats, missed: Floats) -> float:
     """The deviance by which the chance of a miss grows with the rank of ``values``.
 
     It is the likelihood ratio of an exponential tilt of the ranks. Under random misses it exceeds
-    ``d`` with a probability under ``exp(-d / 2)``, however few they are and whatever the ties.
+    ``d`` with a probability of about ``exp(-d / 2)`` at most, even with few misses or many ties.
     """
     bins = (ranks(values) * (RANK_BINS / (len(values) + 1))).astype(int)
     scores = np.arange(RANK_BINS) / RANK_BINS
     shares = np.bincount(bins, minlength=RANK_BINS) / len(values)
     cumulants = np.log(_TILTED @ shares + 1e-300) + TILTS
     gains = TILTS * (missed @ scores[bins]) - missed.sum() * cumulants
-    return float(2 * max(gains.max(), 0))
+    # The misses are drawn without replacement, which narrows what chance can do.
+    return float(2 * max(gains.max(), 0) / max(1 - missed.mean(), 0.5))
 
 
 _TILTED = np.exp(np.outer(TILTS, np.arange(RANK_BINS) / RANK_BINS - 1))

@@ -14,7 +14,7 @@ from fdarobust.mixed.working import Working
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.held_out import Refits
 from fdarobust.robust.randomness import Place, find_pattern
-from fdarobust.robust.regret import choose_flagged
+from fdarobust.robust.regret import FlaggedRows
 from fdarobust.robust.responses import Mixture, find_bad_responses, fit_mixture
 from fdarobust.tuning import TUNING
 
@@ -80,8 +80,9 @@ def judge_rows(working: Working, prior: Prior, flags: Flags, starts: Sequence[Bo
     core = judged & ~mixture.faults
     kept, doubted = core, np.zeros_like(core)
     if flagged.any():
-        chosen = choose_flagged(refits, core, flagged, flags.strangeness(prior.terms))
-        kept, doubted = core | chosen.kept, flagged & ~chosen.real
+        measures = flags.worst_outlyingness(prior.terms), flags.strangeness(prior.terms)
+        decision = FlaggedRows(refits, core, flagged, *measures)
+        kept, doubted = core | decision.kept, flagged & (decision.probability_real < 0.5)
 
     discounts = np.ones(len(problem))
     if misfit is None and mixture.discounts is not None:
