@@ -25,6 +25,7 @@ class FlaggedRows:
     """The decision on the ``flagged`` rows, given the ``core`` of sound rows that are not flagged.
 
     ``outlyingness`` and ``isolation`` are each row's largest, over the predictors in the model.
+    ``bad_responses`` are those that were found among the unflagged rows.
     """
 
     refits: Refits
@@ -32,6 +33,7 @@ class FlaggedRows:
     flagged: Bools
     outlyingness: Floats
     isolation: Floats
+    bad_responses: Bools
 
     @cached_property
     def kept(self) -> Bools:
@@ -39,28 +41,38 @@ class FlaggedRows:
         candidates = self._candidates
         is_predicted = self._with(candidates).deviance < self._loss_of_no_prediction
         predicted = candidates & is_predicted & (self.isolation < TUNING.far_out)
-        # Isolated curves are judged by a fit without them, so that they cannot vouch for each other.
-        in_company = self._with(candidates & self._has_company)
-        fitting = candidates & (_density(in_company, self._core_scale) > self._density_if_bad)
+        # A fit without the isolated curves judges them, so that they cannot vouch for each other.
+        if_real = _density(self._with(candidates & self._has_company), self._core_scale)
+        fitting = candidates & (if_real > self._density_if_bad(self.isolation))
         return min([candidates, predicted, fitting, np.zeros_like(candidates)], key=self._regret)
 
     @cached_property
     def probability_real(self) -> Floats:
         """The posterior probability that each flagged row is sound; 1 for the rows of the core."""
+        isolation = self.isolation
+        if not self._responses_differ:
+            # Then company is no excuse for lying far out, since faults can be alike.
+            isolation = np.maximum(isolation, self.outlyingness / TUNING.far_out)
         held_out = self._with(self._candidates)
         if_real = _density(held_out, self._own_scale(held_out))
-        probability = if_real / (if_real + self._density_if_bad + 1e-300)
+        probability = if_real / (if_real + self._density_if_bad(isolation) + 1e-300)
         return np.where(self._candidates, probability, self.core)
 
     def _regret(self, kept: Bools) -> float:
-        weights, without = self.refits.problem.weights, self._with(np.zeros_like(kept))
+        counts, without = self.refits.problem.weights, self.refits.on(self.core)
         losses = self._with(kept).deviance
-        tested = self.core & ~without.alone
-        on_core = _harm((weights * losses)[tested], (weights * without.deviance)[tested])
+        # A row of the core that is hard to predict anyway must not decide.
+        of_core = counts * self.core / without.spread**2
+        log_ratio, std_error = _log_ratio(of_core * losses, of_core * without.deviance)
+        # The core was chosen for fitting without these rows, so chance counts in their favour, as
+        # far as they are likely to be real.
+        benefit_of_doubt = self._mean(self.probability_real, kept) if kept.any() else 0.0
+        on_core = log_ratio - benefit_of_doubt * np.sqrt(TUNING.parameter_cost) * std_error
+
         # A row that is unlike those kept is not trusted, which limits what its miss can cost.
-        cap = np.where(self.flagged, TUNING.miss_cap * self._loss_of_no_prediction, np.inf)
-        counted = weights * self.probability_real * (tested | self.flagged)
-        on_all = np.log(np.minimum(losses, cap) @ counted + 1e-300)
+        capped = np.minimum(losses, TUNING.miss_cap * self._loss_of_no_prediction)
+        of_flagged = counts * self.flagged * self.probability_real
+        on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
         like_all = TUNING.future_like_all if self._responses_differ else 0.5
         return float((1 - like_all) * on_core + like_all * on_all)
 
@@ -79,7 +91,9 @@ class FlaggedRows:
         """
         problem, kept = self.refits.problem, self.flagged
         exempt = ~problem.family.may_be_fault(problem.y, problem.weights)
-        for cut in (TUNING.widening, TUNING.gross_miss):
+        # Where unflagged rows have bad responses, flagged ones will have their share too.
+        has_faults = self.bad_responses.sum() * self.flagged.sum() > self.core.sum()
+        for cut in (TUNING.widening, TUNING.unusual_beyond if has_faults else TUNING.gross_miss):
             held_out = self._with(kept & self._has_company)
             is_near = _misses(held_out) < cut * self._own_scale(held_out)
             is_mostly_explained = TUNING.widening**2 * held_out.deviance < self._null_loss
@@ -88,19 +102,14 @@ class FlaggedRows:
 
     @cached_property
     def _responses_differ(self) -> bool:
-        """Whether the candidates' responses are unlike the core's, as those of faults would not be."""
+        """Whether the candidates' responses are unlike the core's. Faults strike at random."""
         rows = self.core | self._candidates
         y, marks = self.refits.problem.y[rows], 1.0 * self._candidates[rows]
         evidence = max(tilt_evidence(order, marks) for order in (y, -y, np.abs(y - median(y))))
         return evidence > TUNING.parameter_cost
 
-    @cached_property
-    def _density_if_bad(self) -> Floats:
+    def _density_if_bad(self, isolation: Floats) -> Floats:
         """That of a response which has nothing to do with its curve, times the prior odds."""
-        isolation = self.isolation
-        if not self._responses_differ:
-            # Then company is no excuse for lying far out, since faults can be alike.
-            isolation = np.maximum(isolation, self.outlyingness / TUNING.far_out)
         odds = (isolation / TUNING.unusual_beyond) ** TUNING.isolation_power
         sd = np.sqrt(self._mean(self._null_loss, self.core) + 1e-300)
         return odds * t_density(np.sqrt(self._null_loss), sd, TUNING.tail_freedom)
@@ -109,9 +118,9 @@ class FlaggedRows:
     def _null_loss(self) -> Floats:
         """Each row's deviance from the mean response of the core."""
         problem = self.refits.problem
-        linear = problem.family.link(np.array([self._mean(problem.y, self.core)]))
-        if problem.offset is not None:
-            linear = linear + problem.offset - self._mean(problem.offset, self.core)
+        offset = np.zeros(len(problem)) if problem.offset is None else problem.offset
+        weights = problem.weights * self.core
+        linear = offset + problem.family.first_intercept(problem.y, offset, weights)
         return problem.family.deviance(problem.y, linear)
 
     @cached_property
@@ -143,11 +152,8 @@ def _density(held_out: HeldOut, scale: float) -> Floats:
     return t_density(np.sqrt(held_out.deviance), scale * held_out.spread, TUNING.tail_freedom)
 
 
-def _harm(losses: Floats, baseline: Floats) -> float:
-    """The log ratio of two totals of losses, less what chance could explain.
-
-    The core was chosen for fitting the baseline, and keeping rows is the safe side.
-    """
+def _log_ratio(losses: Floats, baseline: Floats) -> tuple[float, float]:
+    """The log of the ratio of two totals of paired losses, and its standard error."""
     total, base_total = losses.sum() + 1e-300, baseline.sum() + 1e-300
     std_error = np.linalg.norm(losses / total - baseline / base_total)
-    return float(np.log(total / base_total) - np.sqrt(TUNING.parameter_cost) * std_error)
+    return float(np.log(total / base_total)), float(std_error)

@@ -81,7 +81,7 @@ def judge_rows(working: Working, prior: Prior, flags: Flags, starts: Sequence[Bo
     kept, doubted = core, np.zeros_like(core)
     if flagged.any():
         measures = flags.worst_outlyingness(prior.terms), flags.strangeness(prior.terms)
-        decision = FlaggedRows(refits, core, flagged, *measures)
+        decision = FlaggedRows(refits, core, flagged, *measures, mixture.faults)
         kept, doubted = core | decision.kept, flagged & (decision.probability_real < 0.5)
 
     discounts = np.ones(len(problem))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from fdarobust._typing import Floats
 from fdarobust.mixed import reml
@@ -117,7 +118,9 @@ def _with_the_rest(working: Working, choice: Choice, rest: list[int], needed: fl
             return Choice(apart, deviance_apart, choice.evidence, rest, settled)
     # Curves that carry the same information may do as well all under one scale.
     joint_evidence = reml.evidence(working, Prior({}))[0] - deviance
-    if joint_evidence > needed and deviance < choice.deviance:
+    # The choice had the advantage of being the best of all the sets of its size.
+    selection_bias = 2 * np.log(special.comb(len(together.terms), len(rest)))
+    if joint_evidence > needed and deviance < choice.deviance + selection_bias:
         choice.evidence[together.terms] = joint_evidence
         return Choice(together, deviance, choice.evidence, together.terms, choice.converged)
     return choice
