@@ -27,6 +27,7 @@ from fdarobust.data.containers import (
 from fdarobust.data.labels import are_positions, stem
 from fdarobust.data.pairing import find_labels, refuse_other_order
 from fdarobust.exceptions import DataError, OptionError
+from fdarobust.families import get_family
 from fdarobust.model import FunctionalLinearModel
 from fdarobust.options import require_count
 from fdarobust.terms.options import TermOptions, f
@@ -85,17 +86,26 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
         self._knows_grid = self._columns is not None or self.grid is not None or is_scikit_fda(X)
         if not is_scikit_fda(X):
             least = {"ensure_min_samples": 3, "ensure_min_features": 2}
-            X, y = validate_data(self, X, y, ensure_all_finite="allow-nan", **least)
+            several = self.__sklearn_tags__().target_tags.multi_output
+            X, y = validate_data(
+                self, X, y, ensure_all_finite="allow-nan", multi_output=several, **least
+            )
         curves, exog = self._split(X, self._columns)
         settings = self.get_params(deep=False)
         del settings["curves"]
         weight_type = settings.pop("weight_type")
         options = {x.name: settings.pop(x.name) for x in fields(TermOptions) if x.name in settings}
+        response, family = self._response(y)
+        settings.pop("family", None)
+        if get_family(family).has_many_classes:
+            del settings[
+                "cv"
+            ]  # scikit-learn's tools set it, and that model has no search to use it
         model = FunctionalLinearModel(
-            self._response(y),
+            response,
             {name: f(values, **options) for name, values in curves.items()},
             exog,
-            family=settings.pop("family", "binomial"),
+            family=family,
             weights=None if sample_weight is None else np.asarray(sample_weight),
             weight_type=None if sample_weight is None else weight_type,
             subjects=None if subjects is None else as_series(subjects, "subjects").array,
@@ -103,8 +113,9 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
         self.results_ = model.fit(**settings)
         return self
 
-    def _response(self, y: Any) -> Any:
-        return np.asarray(y)
+    def _response(self, y: Any) -> tuple[Any, Any]:
+        """Return the model's response and its family."""
+        raise NotImplementedError
 
     def _predict(self, X: Any, **options: Any) -> Floats:
         check_is_fitted(self, "results_")
@@ -165,7 +176,7 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
     """`FunctionalLinearModel` for pipelines, grid searches and cross-validation.
 
     ``X`` is a matrix with a curve in each row, or a scikit-fda object. A table's column labels
-    are the grid, unless most of them hold no number.
+    are the grid, unless most of them hold no number. ``y`` may have a column for each output.
 
     Parameters
     ----------
@@ -183,10 +194,23 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
     Attributes
     ----------
     results_ : FunctionalLinearResults
+        For several outputs `SeveralResults`, in which they are named ``y1``, ``y2``, ...
     """
 
     family: Any = None
     quantile: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _response(self, y: Any) -> tuple[Any, Any]:
+        y = np.asarray(y)
+        self._is_column = y.shape[1:] == (1,)
+        if y.ndim == 2 and not self._is_column:
+            return {f"y{k + 1}": column for k, column in enumerate(y.T)}, self.family
+        return y.ravel(), self.family
 
     def predict(self, X: Any) -> Floats:
         """Predict the response.
@@ -198,8 +222,10 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
         Returns
         -------
         ndarray
+            With a column for each output, if ``y`` had columns.
         """
-        return self._predict(X)
+        predicted = self._predict(X)
+        return predicted[:, None] if self._is_column else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination of the predictions."""
@@ -207,52 +233,58 @@ class FunctionalRegressor(RegressorMixin, _FunctionalEstimator):  # type: ignore
 
 
 class FunctionalClassifier(ClassifierMixin, _FunctionalEstimator):  # type: ignore[misc]
-    """Logistic regression of two classes on curves, as a scikit-learn classifier.
+    """The binomial or the multinomial model, as a scikit-learn classifier.
 
     It takes the data and the parameters of `FunctionalRegressor`, but for ``family`` and
-    ``quantile``.
+    ``quantile``. More than two classes need the default ``method``, and make no use of ``cv``.
 
     Attributes
     ----------
     classes_ : ndarray
-        The two labels, in sort order. The second is the event.
-    results_ : FunctionalLinearResults
+        The labels, in sort order. Of two, the second is the event.
+    results_ : FunctionalLinearResults or MultinomialResults
     """
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def _response(self, y: Any) -> Any:
+    def _response(self, y: Any) -> tuple[Any, Any]:
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        self.classes_, events = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            count = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
-            raise DataError(
-                f"Only binary classification is supported, and y has {count}. "
-                "For more than two, wrap this estimator in OneVsRestClassifier."
-            )
-        return events
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) == 1:
+            raise DataError("y has only one class, which leaves nothing to tell apart.")
+        if len(self.classes_) == 2:
+            return codes, "binomial"
+        return pd.Categorical.from_codes(codes, self.classes_), "multinomial"
+
+    def _by_class(self, X: Any, which: str, if_absent: float) -> Floats:
+        """A class of which no row could be fitted gets ``if_absent``."""
+        values = self._predict(X, which=which)
+        table = np.full((len(values), len(self.classes_)), if_absent)
+        table[:, pd.Index(self.classes_).get_indexer(self.results_.classes)] = values
+        return table
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of the second class, for each row of ``X``."""
+        """Of two classes the second one's log odds; of more, each one's against their mean."""
+        check_is_fitted(self, "results_")
+        if len(self.classes_) > 2:
+            return self._by_class(X, "linear", -np.inf)
         return self._predict(X, which="linear")
 
     def predict_proba(self, X: Any) -> Floats:
-        """The probabilities of the two classes, with a row for each row of ``X``."""
+        """The probability of each class, with a row for each row of ``X``."""
+        check_is_fitted(self, "results_")
+        if len(self.classes_) > 2:
+            return self._by_class(X, "mean", 0.0)
         event = self._predict(X)
         return np.column_stack([1 - event, event])
 
     def predict(self, X: Any) -> Any:
-        """The likelier class, for each row of ``X``."""
+        """The likeliest class, for each row of ``X``."""
         odds = self.decision_function(X)
-        for row in np.flatnonzero(np.isnan(odds)):
+        for row in np.flatnonzero(np.isnan(odds.reshape(len(odds), -1)).any(axis=1)):
             raise DataError(
                 f"Row {row} of X lacks a curve or a covariate, so it has no class. Drop or fill it."
             )
-        return self.classes_[(odds > 0).astype(int)]
+        return self.classes_[odds.argmax(axis=1) if odds.ndim == 2 else (odds > 0).astype(int)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""

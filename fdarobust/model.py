@@ -8,26 +8,27 @@ from typing import Any
 
 from fdarobust._resources import one_blas_thread
 from fdarobust.data.table import Table
-from fdarobust.design.arrays import formula_from_arrays
+from fdarobust.design.arrays import formulas_from_arrays
 from fdarobust.design.build import build
 from fdarobust.design.options import ModelOptions
-from fdarobust.design.rulings import read_rulings
+from fdarobust.design.rulings import read_rulings, read_rulings_for_several
 from fdarobust.estimate import Estimate
-from fdarobust.exceptions import ConvergenceWarning
+from fdarobust.exceptions import ConvergenceWarning, OptionError
 from fdarobust.families import get_family
 from fdarobust.fit.run import fit_model
-from fdarobust.formula.parsing import caller_namespace, read_formula
+from fdarobust.formula.parsing import Formula, caller_namespace, read_formulas
 from fdarobust.options import Control, FitOptions
-from fdarobust.results.results import FunctionalLinearResults
+from fdarobust.results.loading import results_of, several_results
 
 
 class FunctionalLinearModel:
-    """Regression of one number per sample on curves and scalar covariates.
+    """Regression of numbers, classes or curves on curves and scalar covariates.
 
     Parameters
     ----------
     endog : array_like
-        The response.
+        The response. A table or a 2-D array holds several responses, and ``f(curves)`` is a curve
+        as the response.
     curves : curve variable, mapping of them, or None
         An ``FDataGrid``, ``FDataBasis``, ``FDataIrregular``, 2-D array or DataFrame. One alone is
         named ``x``. Wrap a curve in `f` to give it options.
@@ -63,6 +64,8 @@ class FunctionalLinearModel:
 
     # A formula's table, in which validate(groups=) finds a column.
     _data: Any = None
+    # With several responses, the model of each. This one then has no layout or sample of its own.
+    _by_response: Sequence[FunctionalLinearModel] = ()
 
     def __init__(
         self,
@@ -91,9 +94,22 @@ class FunctionalLinearModel:
             status,
             strata,
         )
-        formula, table = formula_from_arrays(endog, curves, exog, options.reserved)
-        with one_blas_thread():
-            self._layout, self._sample = build(formula, table, options)
+        self._build(formulas_from_arrays(endog, curves, exog, options.reserved), options)
+
+    def _build(self, responses: list[tuple[Formula, Table]], options: ModelOptions) -> None:
+        if len(responses) == 1:
+            with one_blas_thread():
+                self._layout, self._sample = build(*responses[0], options)
+            return
+        if options.family.has_many_classes:
+            raise OptionError(
+                f"family={options.family.name!r} takes one column of labels, not "
+                f"{len(responses)} responses. From 0/1 columns, idxmax(axis=1) makes the labels."
+            )
+        self._by_response = [type(self).__new__(type(self)) for _ in responses]
+        for model, response in zip(self._by_response, responses, strict=True):
+            model._data = self._data
+            model._build([response], options)
 
     @classmethod
     def from_formula(
@@ -119,6 +135,7 @@ class FunctionalLinearModel:
         formula : str
             Such as ``"fat ~ f(absorbance) + C(batch) + age"``. See `f` for a curve's options;
             the scalar terms are patsy's, and ``(1 | column)`` is the same as ``subjects``.
+            ``"oil + protein ~ ..."`` has several responses, and ``"f(knee) ~ ..."`` a curve.
         data : DataFrame or mapping
         family, status, strata, offset, exposure, missing, weights, weight_type, subjects
             As for `FunctionalLinearModel`.
@@ -141,11 +158,10 @@ class FunctionalLinearModel:
             strata,
         )
         table = Table(data)
-        parsed = read_formula(formula, table, caller_namespace(eval_env), options.reserved)
+        parsed = read_formulas(formula, table, caller_namespace(eval_env), options.reserved)
         model = cls.__new__(cls)
         model._data = data
-        with one_blas_thread():
-            model._layout, model._sample = build(parsed, table, options)
+        model._build([(each, table) for each in parsed], options)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -153,6 +169,9 @@ class FunctionalLinearModel:
         return {name: value for name, value in vars(self).items() if name != "_data"}
 
     def __repr__(self) -> str:
+        if self._by_response:
+            responses = " + ".join(model._layout.response for model in self._by_response)
+            return f"<FunctionalLinearModel: {responses}>"
         return f"<FunctionalLinearModel: {self._layout.formula}, {len(self._sample.y)} rows>"
 
     def fit(
@@ -172,7 +191,7 @@ class FunctionalLinearModel:
         quantile: float | None = None,
         huber_threshold: float | None = None,
         control: Control | None = None,
-    ) -> FunctionalLinearResults:
+    ) -> Any:
         """Select the curves and estimate their coefficient functions.
 
         Parameters
@@ -213,6 +232,7 @@ class FunctionalLinearModel:
         Returns
         -------
         FunctionalLinearResults
+            Or `SeveralResults`, `CurveResponseResults` or `MultinomialResults`, by the response.
 
         Warns
         -----
@@ -234,11 +254,19 @@ class FunctionalLinearModel:
             has_search_options=bool(search),
             **search,
         )
-        rulings = read_rulings(self._sample, keep, drop)
-        with one_blas_thread():
-            fit = fit_model(self._layout, self._sample, options, rulings)
-        _warn_if_unconverged(fit.estimate)
-        return FunctionalLinearResults(fit, self)
+        models, fits = self._by_response or [self], []
+        if self._by_response:
+            samples = {model._layout.response: model._sample for model in models}
+            rulings = read_rulings_for_several(samples, keep, drop)
+        else:
+            rulings = [read_rulings(self._sample, keep, drop)]
+        for model, own in zip(models, rulings, strict=True):
+            with one_blas_thread():
+                fits.append(fit_model(model._layout, model._sample, options, own))
+            _warn_if_unconverged(fits[-1].estimate)
+        return (
+            several_results(fits, models, self) if self._by_response else results_of(fits[0], self)
+        )
 
 
 def _warn_if_unconverged(found: Estimate) -> None:

@@ -103,6 +103,17 @@ class Tuning:
         0.01, "prior precision of a scalar's log odds, which keeps separated classes finite"
     )
 
+    # Curves and several classes as the response
+    bad_curve_beyond: float = _constant(
+        5.0, "robust standard deviations of the size of residual curves that make a bad response"
+    )
+    least_curve_spread: float = _constant(
+        0.1, "that deviation is at least this share of the usual size, which noise makes uniform"
+    )
+    class_variance_floor: float = _constant(
+        0.2, "over the number of rows, is added to the variance of the scores within a class"
+    )
+
     def as_markdown(self) -> str:
         """The manual's table of the constants."""
         lines = ["| Constant | Value | Meaning |", "|---|---|---|"]

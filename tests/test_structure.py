@@ -21,7 +21,7 @@ COMMON = [
     {"terms"},
 ]
 INPUT_WING = [{"data"}, {"formula"}, {"design"}]
-NUMERICAL_WING = [{"mixed"}, {"lasso", "robust", "regions", "estimate"}, {"inference"}]
+NUMERICAL_WING = [{"mixed"}, {"lasso", "robust", "regions", "estimate"}, {"joint"}, {"inference"}]
 TOP = [
     {"fit"},
     {"prediction"},

@@ -15,6 +15,7 @@ from fdarobust.data.containers import (
     as_pandas,
     column_labels,
     dimension_of,
+    is_scikit_fda,
     unlabelled,
     with_rows_along,
 )
@@ -32,10 +33,58 @@ from fdarobust.terms.options import CurveWithOptions, TermOptions
 _EXOG_FOR_FORMULA = "A formula finds its covariates by name. Put them in data, not in exog."
 
 
-def formula_from_arrays(
+def split_columns(endog: Any) -> dict[str, Any] | None:
+    """Return the responses in a table, a mapping or a 2-D array by name; None for a single one."""
+    endog = as_pandas(endog)
+    if isinstance(endog, Mapping):
+        return {str(name): column for name, column in endog.items()} or None
+    if isinstance(endog, list | tuple) and len(set(map(np.shape, endog))) == 1:
+        endog = np.array(endog, dtype=object)
+    if (
+        np.ndim(endog) != 2
+        if isinstance(endog, np.ndarray)
+        else not isinstance(endog, pd.DataFrame)
+    ):
+        return None
+    if endog.shape[1] < 2:
+        return None
+    if endog.shape[1] > len(endog):
+        raise DataError(
+            f"endog has {endog.shape[1]} columns and only {len(endog)} rows. Give a row to each "
+            "sample; if each row is a curve, pass fr.f(endog)."
+        )
+    if isinstance(endog, np.ndarray):
+        return {f"y{k + 1}": column for k, column in enumerate(endog.T)}
+    # Under two levels of labels, a scalar column's second one is empty.
+    labels = (label if isinstance(label, tuple) else (label,) for label in endog.columns)
+    names = [" ".join(map(str, label)).strip() for label in labels]
+    if len(set(names)) < len(names):
+        raise DataError(f"The columns of endog have the names {names}. Give each its own.")
+    return {name: endog.iloc[:, k] for k, name in enumerate(names)}
+
+
+def formulas_from_arrays(
     endog: Any, curves: Any, exog: Any, reserved: list[str]
+) -> list[tuple[Formula, Table]]:
+    """Return a formula and its table for each response.
+
+    ``reserved`` columns of ``exog`` hold weights or subjects, and are no covariates.
+    """
+    if is_scikit_fda(endog):
+        endog = CurveWithOptions(endog, TermOptions())
+    is_curve = isinstance(endog, CurveWithOptions)
+    columns = None if is_curve else split_columns(endog)
+    if columns is None:
+        return [_formula_from_arrays(endog, None, curves, exog, reserved)]
+    return [_formula_from_arrays(y, name, curves, exog, reserved) for name, y in columns.items()]
+
+
+def _formula_from_arrays(
+    endog: Any, response: str | None, curves: Any, exog: Any, reserved: list[str]
 ) -> tuple[Formula, Table]:
-    """``reserved`` columns of ``exog`` hold weights or subjects, and are no covariates."""
+    response_options = None
+    if isinstance(endog, CurveWithOptions):
+        endog, response_options = endog.data, endog.options
     row_dimension = dimension_of(endog)
     endog, curves, exog = (
         as_pandas(with_rows_along(x, row_dimension)) for x in (endog, curves, exog)
@@ -47,7 +96,10 @@ def formula_from_arrays(
         None if _is_all_ones(v) else k for k, v in covariates.items() if k not in reserved
     )
     covariates = {k: v for k, v in covariates.items() if k in order or k in reserved}
-    response = str(endog.name) if isinstance(endog, pd.Series) and endog.name is not None else "y"
+    if response is None:
+        response = (
+            str(endog.name) if isinstance(endog, pd.Series) and endog.name is not None else "y"
+        )
     while response in named or response in covariates:
         response += "_"
     for name in named.keys() & covariates.keys():
@@ -58,7 +110,8 @@ def formula_from_arrays(
         for name, given in named.items()
     ]
     scalars = [name for name in covariates if name not in reserved]
-    text = f"{response} ~ " + (" + ".join([*(f"f({name})" for name in named), *scalars]) or "1")
+    left = response if response_options is None else f"f({response})"
+    text = f"{left} ~ " + (" + ".join([*(f"f({name})" for name in named), *scalars]) or "1")
     formula = Formula(
         text,
         Expression.of_column(response),
@@ -68,6 +121,7 @@ def formula_from_arrays(
         {},
         exog=order,
         row_dimension=row_dimension,
+        response_options=response_options,
     )
     bare = {k: v.data if isinstance(v, CurveWithOptions) else v for k, v in named.items()}
     return formula, Table({response: endog, **bare, **covariates})

@@ -27,6 +27,7 @@ from fdarobust.design.learn_source import (
 from fdarobust.design.mending import learn_mending, sources_to_mend
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
+from fdarobust.design.responses import learn_response_curves, refuse_joint_pairings
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
 from fdarobust.design.source import Source
 from fdarobust.exceptions import DataError, FormulaError, OptionError
@@ -42,13 +43,21 @@ FEWEST_SPARE_REPEATS = 10
 
 def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout, Sample]:
     options = _with_subjects(options, formula.subjects)
+    refuse_joint_pairings(formula, options)
     table = table.with_rows_along(formula.row_dimension).without(formula.apart)
     rows, sources = _gather(formula, table, options)
     kept, weights, weight_type = _usable_rows(rows, options)
     rows = rows.take(kept)
-    response_coding, levels, y = learn_response(
-        formula.response, rows.scalars, formula.scope, options.family
-    )
+    response_coding = levels = response_source = None
+    if formula.response_options is None:
+        response_coding, levels, y = learn_response(
+            formula.response, rows.scalars, formula.scope, options.family
+        )
+    else:
+        label, extend = formula.response.label, formula.response_options.extend
+        response_source, y = learn_response_curves(
+            sources.pop(label), rows.curves.pop(label), extend
+        )
     coding = learn_coding([(), *formula.scalar_terms], rows.scalars, formula.scope)
     scalars = coding.matrix(rows.scalars, formula.scope)
     require_identifiable(scalars, coding)
@@ -90,7 +99,8 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
         ),
         family=options.family,
         response_levels=levels,
-        response_expression=formula.response,
+        response_expression=None if response_source else formula.response,
+        response_source=response_source,
         response_coding=response_coding,
         weight_type=None if options.weights is None else weight_type,
         roles={
@@ -126,7 +136,12 @@ def _gather(
     factors: dict[str, list[CurveFactor]] = {}
     for factor, _ in formula.curve_terms:
         factors.setdefault(factor.source.label, []).append(factor)
-    expressions = [formula.response, *(each for term in formula.scalar_terms for each in term)]
+    expressions = [each for term in formula.scalar_terms for each in term]
+    if formula.response_options is None:
+        expressions.insert(0, formula.response)
+    else:
+        response = CurveFactor(formula.response, formula.response_options)
+        factors = {formula.response.label: [response]} | factors
     expressions += [argument for call in formula.calls for argument in call.arguments]
     names = [name for expression in expressions for name in expression.variables.values()]
     roles = find_roles(table, options.roles)

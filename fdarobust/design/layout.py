@@ -19,6 +19,7 @@ from fdarobust.design.follow_up import read_status
 from fdarobust.design.gather import Rows, gather
 from fdarobust.design.mending import mend
 from fdarobust.design.predictors import NewRows, Predictors, Sample
+from fdarobust.design.responses import observed_values
 from fdarobust.design.roles import (
     Levels,
     code_response,
@@ -34,6 +35,7 @@ from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding
 from fdarobust.repair.search import Mender
 from fdarobust.terms.inputs import CurveInput
+from fdarobust.terms.options import CurveWithOptions
 
 __all__ = ["Layout", "NewRows", "Predictors", "Sample"]
 
@@ -66,7 +68,9 @@ class Layout:
     family : Family
         As the user gave it. The fit has it with any parameters estimated.
     response_levels : tuple or None
-        The labels of a binomial response: the non-event, then the event.
+        The classes. Those of a binomial response are the non-event, then the event.
+    response_source : Source or None
+        The response, if it is a curve.
     response_expression, response_coding
         How to find the response in new data. A plain column has no coding.
     weight_type : {"frequency", "relative"} or None
@@ -103,6 +107,12 @@ class Layout:
     row_dimension: str | None = None
     calls: list[TermCall] = field(default_factory=list)
     menders: dict[str, Mender] = field(default_factory=dict)
+    response_source: Source | None = None
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the response has several columns: a curve's points, or many classes."""
+        return self.response_source is not None or self.family.has_many_classes
 
     @property
     def reported_columns(self) -> slice:
@@ -169,9 +179,14 @@ class Layout:
             given["strata"] = strata
         roles = self._new_roles(table, given)
         expressions = self.scalar_expressions
-        if response is True:
+        sources, response_curves = self.sources, dict[str, Any]()
+        has_response = response is not False and response is not None
+        if has_response and self.response_source is not None:
+            curve, response_curves = self._response_curve_in(table, response)
+            sources = sources | {curve.name: curve}
+        elif response is True:
             expressions = [*expressions, self._response_in(table)]
-        elif response is not False and response is not None:
+        elif has_response:
             roles["response"] = response
         if weights is None and self.roles.get("weights") in table:
             weights = self.roles["weights"]
@@ -183,17 +198,20 @@ class Layout:
         extended -= {name for name, source in self.sources.items() if source.transform}
         requests = [
             replace(source.request, ragged=True) if name in extended else source.request
-            for name, source in self.sources.items()
+            for name, source in sources.items()
         ]
-        rows = gather(table, [*names, *extra], requests, self.scope, extra, optional="subjects=")
+        beside = extra | response_curves
+        rows = gather(table, [*names, *extra], requests, self.scope, beside, optional="subjects=")
         _refuse_batch_dependent(rows.batch_dependent)
         rows = rows.cropped(
-            {name: source.crop(rows.curves[name]) for name, source in self.sources.items()}
+            {name: source.crop(rows.curves[name]) for name, source in sources.items()}
         )
         index, complete = rows.scalars.index, rows.complete() & (read_weights(rows.scalars) > 0)
         rows = rows.take(complete)
         y = None
-        if response is True or "response" in roles:
+        if has_response and self.response_source is not None:
+            y = observed_values(self.response_source, rows.curves[self.response_source.name])
+        elif has_response:
             y = self._new_response(rows.scalars)
         labels = pd.Index(rows.scalars["subjects="].array) if "subjects" in roles else None
         predictors = self._predictors(rows, get_model)
@@ -225,8 +243,22 @@ class Layout:
                 )
         return roles
 
+    def _response_curve_in(self, table: Table, given: Any) -> tuple[Source, dict[str, Any]]:
+        """Return how to read a response curve, and its variable if that was ``given`` apart."""
+        assert self.response_source is not None
+        if given is True:
+            self._response_in(table)
+            return self.response_source, {}
+        plain = replace(Expression.of_column("response="), label=self.response_source.name)
+        curves = table.require_curve(given) if isinstance(given, str) else given
+        curves = curves.data if isinstance(curves, CurveWithOptions) else curves
+        return replace(self.response_source, expression=plain, transform=None), {
+            "response=": curves
+        }
+
     def _response_in(self, table: Table) -> Expression:
-        expression = self.response_expression
+        source = self.response_source
+        expression = self.response_expression if source is None else source.expression
         if expression is None or not all(name in table for name in expression.variables.values()):
             raise DataError(
                 f"The data lack the response {self.response!r}. Add it to them, or give it apart."

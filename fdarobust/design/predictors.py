@@ -62,6 +62,7 @@ class Predictors:
 class Sample:
     """The rows that are fitted, which ``kept`` marks in the data.
 
+    ``y`` is (n, M) for a curve response, with NaN in its gaps.
     ``subjects`` holds positions in ``subject_labels``. Relative ``weights`` have a mean of 1.
     Of a time to an event, ``y`` is the status, and ``follow_up`` has the times and each row's
     position in any ``strata_labels``.

@@ -17,7 +17,7 @@ from fdarobust.families import Family
 from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scalars import Coding, learn_coding
 
-Levels = tuple[Any, Any]
+Levels = tuple[Any, ...]
 
 
 def find_roles(table: Table, roles: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,10 +60,12 @@ def read_offset(rows: pd.DataFrame) -> Floats:
 def learn_response(
     response: Expression, rows: pd.DataFrame, scope: Mapping[str, Any], family: Family
 ) -> tuple[Coding | None, Levels | None, Floats]:
-    """The coding of a response that is more than a column, its two levels, and its values."""
+    """The coding of a response that is more than a column, its levels, and its values."""
     coding = None if response.column is not None else learn_coding([(response,)], rows, scope)
     column = response_column(response, coding, rows, scope)
-    levels = _two_levels(column, response.label) if family.has_classes else None
+    levels = None
+    if family.has_classes or family.has_many_classes:
+        levels = (_two_levels if family.has_classes else _all_levels)(column, response.label)
     y = code_response(column, response.label, family, levels)
     family.check_sample(y, response.label)
     return coding, levels, y
@@ -83,27 +85,46 @@ def response_column(
 
 
 def code_response(column: pd.Series, name: str, family: Family, levels: Levels | None) -> Floats:
-    """The response as numbers, with 1 for the event."""
+    """The response as numbers. A label becomes its position among the ``levels``."""
     if levels is not None:
         labels = _labels(column, name).to_numpy(dtype=object)
-        events = labels == levels[1]
-        rule = f"The response {name!r} must be {levels[0]!r} or {levels[1]!r}"
-        _refuse(~events & (labels != levels[0]), labels, column.index, rule)
-        return events.astype(float)
-    if column.dtype.kind == "O" and _has_two_labels(column):
+        matches = np.column_stack([labels == level for level in levels])
+        rule = f"The response {name!r} must be {' or '.join(map(repr, levels))}"
+        _refuse(~matches.any(axis=1), labels, column.index, rule)
+        return matches.argmax(axis=1).astype(float)
+    if column.dtype.kind == "O" and _holds_labels(column):
+        suited = "binomial" if column.nunique() == 2 else "multinomial"
         raise DataError(
-            f"The response {name!r} holds the labels {list(column.unique())}, not numbers. "
-            "To model which of the two a row has, pass family='binomial'."
+            f"The response {name!r} holds the labels {list(column.unique()[:5])}, not numbers. "
+            f"To model which of them a row has, pass family={suited!r}."
         )
     return family.read(as_numbers(column, name), name, column.index)
 
 
-def _has_two_labels(column: pd.Series) -> bool:
-    return infer_dtype(column.astype(object)) == "string" and column.nunique() == 2
+def _holds_labels(column: pd.Series) -> bool:
+    """Whether the column has two texts, or several that recur and do not start as numbers do."""
+    if infer_dtype(column.astype(object)) != "string":
+        return False
+    texts = pd.Series(column.unique(), dtype=str)
+    return len(texts) == 2 or (
+        2 < len(texts) <= len(column) / 2 and not texts.str.match(r"\W*\d").any()
+    )
 
 
 def _labels(column: pd.Series, name: str) -> pd.Series:
     return as_covariate(column, name, is_factor=True, is_bare=True)
+
+
+def _all_levels(column: pd.Series, name: str) -> Levels:
+    levels = pd.Categorical(_labels(column, name)).remove_unused_categories().categories.tolist()
+    if len(levels) < 2:
+        raise DataError(f"The response {name!r} has one class, {levels[0]!r}. Give two or more.")
+    if len(levels) > max(len(column) / 2, 3):
+        raise DataError(
+            f"The response {name!r} has {len(levels)} different values in {len(column)} rows, too "
+            "many to be classes. Merge them, or for a number leave out family='multinomial'."
+        )
+    return tuple(levels)
 
 
 def _two_levels(column: pd.Series, name: str) -> Levels:
@@ -111,8 +132,9 @@ def _two_levels(column: pd.Series, name: str) -> Levels:
     if len(levels) != 2:
         raise DataError(
             f"For family='binomial' the response {name!r} needs two classes, such as 0 and 1, "
-            f"but it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it; "
-            "for counts of successes, give a row to each outcome and pass the counts as weights."
+            f"but it has {len(levels)}: {levels[:5]}{' ...' * (len(levels) > 5)}. Recode it, or "
+            "pass family='multinomial'; for counts of successes, give a row to each outcome and "
+            "pass the counts as weights."
         )
     are_shares = all(isinstance(level, float) and 0 <= level <= 1 for level in levels)
     if are_shares and not isinstance(column.dtype, pd.CategoricalDtype):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from fdarobust._typing import Bools, Ints
 from fdarobust.design.predictors import Sample
-from fdarobust.exceptions import OptionError
+from fdarobust.exceptions import OptionError, suggest
 
 FEWEST_ROWS = 3
 
@@ -22,6 +23,28 @@ def read_rulings(sample: Sample, keep: Any, drop: Any) -> Ints:
     if (left := int((~dropped).sum())) < FEWEST_ROWS:
         raise OptionError(f"drop= leaves {left} rows, and a fit needs {FEWEST_ROWS}. Drop fewer.")
     return kept.astype(int) - dropped
+
+
+def read_rulings_for_several(samples: dict[str, Sample], keep: Any, drop: Any) -> list[Ints]:
+    """Return the rulings for each response. A mapping from its name gives one labels of its own."""
+    first, *others = (sample.index for sample in samples.values())
+    everyone = first.append(others).unique()
+
+    def own(labels: Any, name: str, option: str) -> Any:
+        if isinstance(labels, Mapping):
+            for key in labels.keys() - samples.keys():
+                raise OptionError(f"{option}= names the response {key!r}. {suggest(key, samples)}")
+            return labels.get(name)
+        if labels is None or isinstance(labels, str) and labels == "all":
+            return labels
+        # A row that lacks this response is no error, if another response has it.
+        return everyone[_marked(everyone, labels, option)].intersection(samples[name].index)
+
+    keep, drop = (list(each) if isinstance(each, Iterator) else each for each in (keep, drop))
+    return [
+        read_rulings(sample, own(keep, name, "keep"), own(drop, name, "drop"))
+        for name, sample in samples.items()
+    ]
 
 
 def _marked(index: pd.Index, labels: Any, option: str) -> Bools:

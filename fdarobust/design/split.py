@@ -72,6 +72,7 @@ def split(
             sources=sources,
             inputs=inputs,
             menders=menders,
+            response_source=layout.response_source and replace(layout.response_source, model=None),
             carriers=find_carriers(fitted),
         ),
         Sample(

@@ -10,6 +10,7 @@ from fdarobust.families.binomial import Binomial
 from fdarobust.families.counts import NegativeBinomial, Poisson
 from fdarobust.families.cox import Cox
 from fdarobust.families.gaussian import Gaussian
+from fdarobust.families.multinomial import Multinomial
 from fdarobust.families.positive import Gamma, Tweedie
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Multinomial",
     "NegativeBinomial",
     "Poisson",
     "Tweedie",
@@ -28,7 +30,7 @@ __all__ = [
 # A family that is listed here can be named in family=, saved and loaded.
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma, Tweedie, Cox)
+    for family in (Gaussian, Binomial, Multinomial, Poisson, NegativeBinomial, Gamma, Tweedie, Cox)
 }
 
 

@@ -80,6 +80,8 @@ class Family(ABC):
         fit, any loss of the residuals applies (LAD, Huber, quantiles), and intervals are conformal.
     has_classes : bool
         The response is one of two labels, coded as 0 and 1.
+    has_many_classes : bool
+        The response is one of any number of labels, which are fitted jointly.
     has_known_scale : bool
         The variance cannot be other than `variance`. Otherwise a fit estimates a factor on it.
     has_dispersion : bool
@@ -99,6 +101,7 @@ class Family(ABC):
     loss_name: ClassVar[str] = "deviance"
     has_additive_errors: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
+    has_many_classes: ClassVar[bool] = False
     has_known_scale: ClassVar[bool] = False
     has_baseline: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False

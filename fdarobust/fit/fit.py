@@ -15,6 +15,7 @@ from fdarobust.design.layout import Layout, Sample
 from fdarobust.estimate import Estimate
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.fit.damage import count_mended, find_mendable
+from fdarobust.fit.joint import JointEffects, describe_joint, held_out_resid
 from fdarobust.fit.parts import Adaptation, Assessment, Optimum, Outcome, Subjects
 from fdarobust.fit.training import (
     Training,
@@ -28,6 +29,14 @@ from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.hazards import Hazards
 from fdarobust.inference.importance import measure_importance
+from fdarobust.inference.joint_bands import CurveErrors, measure_curve_errors
+from fdarobust.inference.joint_limits import (
+    ClassLimits,
+    CurveLimits,
+    calibrate_classes,
+    calibrate_curves,
+)
+from fdarobust.inference.joint_tests import JointTests, measure_joint_tests
 from fdarobust.inference.novelty import Fence, build_fences, covariate_ranges
 from fdarobust.inference.scalars import Reporting, ScalarErrors, measure_scalars
 from fdarobust.inference.sensitivity import (
@@ -38,6 +47,7 @@ from fdarobust.inference.sensitivity import (
 )
 from fdarobust.inference.significance import CurveTests, measure_significance
 from fdarobust.inference.statistics import Statistics, measure_statistics
+from fdarobust.joint.estimate import JointEstimate
 from fdarobust.lasso.path import Path, trace_path
 from fdarobust.lasso.search import Search
 from fdarobust.terms.base import Term
@@ -261,6 +271,54 @@ class Fit:
     def adaptations(self) -> list[Adaptation]:
         """Earliest first. A fit has none until ``adapt`` gives it one."""
         return []
+
+    # A response of several columns. For any other, each of these parts is None.
+
+    def require_joint_estimate(self) -> JointEstimate:
+        assert isinstance(self.estimate, JointEstimate)
+        return self.estimate
+
+    @Part
+    def joint(self) -> JointEffects | None:
+        """The other parts of such a fit describe its first component."""
+        if not self.layout.is_joint:
+            return None
+        return describe_joint(self.require_training(), self.require_joint_estimate())
+
+    def reported_joint_scalars(self) -> Floats:
+        """Return the scalars' coefficients (Q, M) for uncentred variables, less the centre."""
+        assert self.joint is not None
+        return self.reporting.of(self.joint.coefficients) @ self.joint.loadings
+
+    @Part
+    def joint_tests(self) -> JointTests | None:
+        if not self.layout.is_joint:
+            return None
+        scalar_terms = list(self.layout.coding.term_columns.values())[1:]
+        sampling = self.require_training().sampling
+        return measure_joint_tests(self.require_joint_estimate(), sampling, scalar_terms)
+
+    @Part
+    def curve_errors(self) -> CurveErrors | None:
+        if self.layout.response_source is None:
+            return None
+        estimate, sampling = self.require_joint_estimate(), self.require_training().sampling
+        observed = np.maximum(np.mean(~np.isnan(self.sample.y), axis=0), 1 / len(self.sample.y))
+        reported = self.reported_joint_scalars()
+        return measure_curve_errors(estimate, sampling, reported, self.reporting, observed)
+
+    @Part
+    def curve_limits(self) -> CurveLimits | None:
+        if self.layout.response_source is None:
+            return None
+        estimate = self.require_joint_estimate()
+        return calibrate_curves(estimate, held_out_resid(self.require_training(), estimate))
+
+    @Part
+    def class_limits(self) -> ClassLimits | None:
+        if not self.layout.family.has_many_classes:
+            return None
+        return calibrate_classes(self.require_joint_estimate())
 
     # What predictions need
 

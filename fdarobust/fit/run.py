@@ -8,6 +8,7 @@ from fdarobust.design.standardize import make_problem
 from fdarobust.estimate import Estimate, Setup
 from fdarobust.exceptions import OptionError
 from fdarobust.fit.fit import Fit
+from fdarobust.fit.joint import estimate_jointly
 from fdarobust.fit.splitters import plan_folds
 from fdarobust.fit.training import Training
 from fdarobust.lasso.method import fit_lasso
@@ -22,6 +23,8 @@ def fit_model(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints
 
 
 def _estimate(layout: Layout, sample: Sample, options: FitOptions, rulings: Ints) -> Estimate:
+    if layout.is_joint:
+        return estimate_jointly(layout, sample, options, rulings)
     is_default = options.method == "robust" and options.quantile is None
     _refuse_pairings(layout, options, is_default)
     problem, terms, place = make_problem(layout, sample, is_default, rulings)

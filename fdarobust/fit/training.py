@@ -50,6 +50,14 @@ class Training:
     def sampling(self) -> Sampling:
         return Sampling.of(self.estimate, self.copies)
 
+    @property
+    def subject_clusters(self) -> Ints:
+        """Each subject's number in the problem, which has an order of its own."""
+        assert self.sample.subjects is not None
+        clusters = np.empty(self.sample.subjects.max() + 1, dtype=int)
+        clusters[self.sample.subjects] = self.estimate.problem.clusters[self.estimate.place]
+        return clusters
+
     def curve_model(self, name: str) -> CurveModel:
         """The model that fills gaps in new curves of one variable."""
         known = self.layout.sources[name].model
@@ -156,9 +164,7 @@ def describe_subjects(training: Training) -> Subjects | None:
     variance = mixed.working.ratio * mixed.error_variance * unit**2
     intercepts, names = mixed.working.intercepts, plain_ids(labels, "subjects")
     assert intercepts is not None
-    # The problem numbers the subjects in its own order.
-    clusters = np.empty(len(names), dtype=int)
-    clusters[training.sample.subjects] = estimate.problem.clusters[estimate.place]
+    clusters = training.subject_clusters
     reliability = intercepts.reliability[clusters]
     return Subjects(float(variance), names, effects[clusters] * unit, reliability)
 

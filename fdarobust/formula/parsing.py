@@ -15,6 +15,7 @@ import numpy as np
 import patsy
 
 from fdarobust.data.columns import as_series
+from fdarobust.data.curves import read_curves
 from fdarobust.data.table import Table
 from fdarobust.exceptions import FormulaError, OptionError, suggest
 from fdarobust.formula.expressions import Expression, Resolver, evaluate, parse
@@ -61,7 +62,7 @@ class Formula:
     ``apart`` is as in `Table`. Without a formula, ``exog`` names the columns of that argument,
     with None for a constant. ``subjects`` is the column in ``(1 | column)``. ``row_dimension`` is
     the dimension that the response runs along, if it came from xarray. ``calls`` are the
-    penalised terms in scalars.
+    penalised terms in scalars. ``response_options`` are there if the response is a curve.
     """
 
     text: str
@@ -75,6 +76,7 @@ class Formula:
     subjects: str | None = None
     row_dimension: str | None = None
     calls: tuple[CallFactor, ...] = ()
+    response_options: TermOptions | None = None
 
 
 def caller_namespace(eval_env: Any) -> Mapping[str, Any]:
@@ -87,30 +89,52 @@ def caller_namespace(eval_env: Any) -> Mapping[str, Any]:
     return patsy.EvalEnvironment.capture(eval_env, reference=2).namespace
 
 
-def read_formula(
+def read_formulas(
     text: str, table: Table, namespace: Mapping[str, Any], reserved: Iterable[str]
-) -> Formula:
-    """Read ``text``. ``reserved`` columns are left out of the dot."""
+) -> list[Formula]:
+    """Return a formula for each response in ``text``. ``reserved`` columns stay out of the dot."""
     if not isinstance(text, str):
         raise FormulaError(f"The formula must be text such as 'y ~ f(x)', not {text!r:.60}.")
     left, summands = _split(text)
-    subjects, summands = _take_subjects(summands)
-    reserved = [*reserved, *([] if subjects is None else [subjects])]
     responses = _expand(left, text)
-    if len(responses) != 1 or len(responses[0]) != 1:
-        raise FormulaError(f"The formula {text!r} needs exactly one response before the ~.")
-    row_dimension = table.dimension_of(_names_in(responses[0][0]))
+    if not responses or any(len(factors) != 1 for factors in responses):
+        raise FormulaError(
+            f"The formula {text!r} needs a response before the ~, or several joined with +."
+        )
+    codes = [factors[0] for factors in responses]
+    if len(codes) == 1:
+        return [_read_formula(text, codes[0], table, namespace, reserved)]
+    right = "~" + "".join(f" {sign} {part}" for sign, part in summands).removeprefix(" +")
+    # One response must not be a predictor of another by way of the dot.
+    reserved = [*reserved, *(name for code in codes for name in _names_in(code) if name in table)]
+    formulas = [_read_formula(f"{c} {right}", c, table, namespace, reserved) for c in codes]
+    if any(formula.response_options is not None for formula in formulas):
+        raise FormulaError("A curve must be the only response. Fit a model for each.")
+    return formulas
+
+
+def _read_formula(
+    text: str, code: str, table: Table, namespace: Mapping[str, Any], reserved: Iterable[str]
+) -> Formula:
+    """``code`` is that of the one response."""
+    subjects, summands = _take_subjects(_split(text)[1])
+    reserved = [*reserved, *([] if subjects is None else [subjects])]
+    row_dimension = table.dimension_of(_names_in(code))
     table = table.with_rows_along(row_dimension)
     reader = _FactorReader(table, namespace)
-    response = reader.read(responses[0][0])
-    if isinstance(response, CurveFactor):
-        raise FormulaError("The response must be one number per row, not a curve.")
+    response = reader.read(code)
     if isinstance(response, CallFactor):
         raise FormulaError(f"{response.label} is a term. Move it to the right of the ~.")
+    response_options = None
+    if isinstance(response, CurveFactor):
+        response_options, response = response.options, response.source
     first = next(iter(response.variables.values()))
-    resolver = reader.resolver
-    values = resolver.borrowed[first] if first in resolver.borrowed else table.require(first)
-    resolver.n_rows = len(as_series(values, first))
+    resolver, is_curve = reader.resolver, response_options is not None
+    require = table.require_curve if is_curve else table.require
+    values = resolver.borrowed[first] if first in resolver.borrowed else require(first)
+    resolver.n_rows = len(
+        read_curves(values, first, None, True) if is_curve else as_series(values, first)
+    )
 
     expanded = [
         (sign, None if part == "." else [tuple(map(reader.read, t)) for t in _expand(part, text)])
@@ -133,6 +157,9 @@ def read_formula(
             f"The dot in {text!r} finds no curve. A curve's columns need labels such as name_900 "
             "or name_900.5; for a model without curves, name its terms."
         )
+    if is_curve and any(factor.source.label == response.label for factor, _ in curve_terms):
+        _require_apart(response.label, response_options, curve_terms)
+        response = replace(response, label=f"{response.label} (response)")
     return Formula(
         text,
         response,
@@ -144,7 +171,18 @@ def read_formula(
         subjects=subjects,
         row_dimension=row_dimension,
         calls=_calls(terms.values()),
+        response_options=response_options,
     )
+
+
+def _require_apart(label: str, response: Any, terms: list[tuple[CurveFactor, Any]]) -> None:
+    """One stretch of a curve may predict another, but a curve may not predict itself."""
+    predictors = [factor.options for factor, _ in terms if factor.source.label == label]
+    if any(options.within is None for options in (response, *predictors)):
+        raise FormulaError(
+            f"{label!r} is both the response and a predictor. Take it out of the predictors, or "
+            "give each side its own stretch with within=."
+        )
 
 
 def _names_in(code: str) -> list[Any]:

@@ -6,7 +6,7 @@ distribution is that of flipping each unit's sign, from three exact cumulants.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,7 +61,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     whole = replace(fit.problem, blocks=fit.whole_blocks).take(sampling.rows)
     blocks = blanked(whole, unusual & ~kept).blocks
     curves = plain_curves(fit.curves) if fit.options.nonlinear else []
-    nonlinear_blocks = {j: _nonlinear_block(j, fit.curves[j], blocks[j]) for j in curves}
+    nonlinear_blocks = {j: nonlinear_block(j, fit.curves[j], blocks[j]) for j in curves}
     # While one of a kernel's curves is tested, fixed kernels of the others stand in for it.
     stand_ins = {j: len(blocks) + k for k, j in enumerate(nonlinear_parents(fit.terms))}
     blocks = [*blocks, *(nonlinear_blocks[j] for j in stand_ins)]
@@ -69,7 +69,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
 
     selected, dropped = np.flatnonzero(kept & ~derived).tolist(), np.flatnonzero(~kept).tolist()
     kernels = np.flatnonzero(derived).tolist()
-    common = _null_prior(working, selected, [*kernels, *dropped])
+    common = null_prior(working, selected, [*kernels, *dropped])
     pvalues, counts = np.full(len(kept), np.nan), np.zeros(len(kept), dtype=int)
     tested = np.flatnonzero(~derived).tolist()
     with progress_bar("Testing", len(tested), fit.options.control.progress) as bar:
@@ -87,7 +87,7 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
                 others = [k for k in selected if k != j]
                 if not null.problem.family.has_additive_errors:
                     null = average.fit(null, [reml.shared_prior(null, others)[0]], 0.1).working
-                prior = _null_prior(null, others, [*further, *dropped])
+                prior = null_prior(null, others, [*further, *dropped])
                 null = reml.tune_ratio(null, prior)
             posterior = null.posterior(prior)
             resid = _residuals(fit, posterior, sampling)
@@ -95,14 +95,14 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
             favour = 1.0
             if kept[j] and fit.is_mixed_model:
                 favour = 1 / min(sampling.mean_slope(working.precision), 1)
-            alternatives = _alternatives(block, nonlinear_blocks.get(j))
-            pvalues[j] = _test(posterior, resid, sampling, alternatives, favour)
+            alternatives = alternatives_for(block, nonlinear_blocks.get(j))
+            pvalues[j] = score_test(posterior, resid, sampling, alternatives, favour)
             counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
             bar.update()
     return CurveTests(pvalues, counts)
 
 
-def _nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
+def nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
     """Return the columns of a fixed kernel on one curve, less their linear part."""
     features, plain = fixed_kernel(j, term, block, views_used=1)
     _, varied = fixed_kernel(j, term, block)
@@ -111,7 +111,7 @@ def _nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
     return Block(columns - lines @ (lines.T @ columns), np.zeros(columns.shape[1]))
 
 
-def _null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]) -> Prior:
+def null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]) -> Prior:
     """Tune a prior for the ``certain`` blocks, and add the ``possible`` ones with some evidence."""
     prior = reml.tune_scales(working, reml.shared_prior(working, certain)[0])[0]
     found = reml.additions(working, prior, possible)
@@ -137,38 +137,43 @@ def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Float
     return resid - hat @ (resid @ hat)
 
 
-def _test(
+def score_test(
     posterior: Posterior,
     resid: Floats,
     sampling: Sampling,
-    candidates: Iterator[tuple[Floats, dict[float, float]]],
-    favour: float,
+    candidates: Iterable[tuple[Floats, dict[float, float]]],
+    favour: float = 1.0,
+    power: float = 0.5,
 ) -> float:
-    """Return the p-value of one term, combined over the alternatives in ``candidates``."""
-    regression = posterior.regression
+    """Return the p-value of one term, combined over the alternatives in ``candidates``.
+
+    ``resid`` may have a column for each of several responses. ``power`` is for `Posterior.whiten`.
+    """
+    regression, responses = posterior.regression, resid.reshape(len(resid), -1).T
     hat = regression.whiten(regression.scalar_scores)
     pvalues, shares = [], []
     for columns, alternatives in candidates:
-        white = posterior.whiten(columns, UNDERSMOOTHING)
+        white = posterior.whiten(columns, UNDERSMOOTHING, power)
         strength, axes = np.linalg.eigh(white.T @ white)
         strength, axes = strength[-MOST_AXES:], axes[:, -MOST_AXES:]
         seen = strength > 1e-13 * (regression.precision @ np.vecdot(columns, columns)) + 1e-200
         if not seen.any():
             continue
         strength, axes = strength[seen], white @ (axes[:, seen] / np.sqrt(strength[seen]))
-        scores = sampling.scores(axes, resid * favour, hat, 0.0)
+        scores = [sampling.scores(axes, each * favour, hat, 0.0) for each in responses]
         # Each row has the axes' weights for one size of effect.
         signals = np.geomspace(1e-2, 1e14, 97)[:, None] * strength / strength[-1]
         gains = signals / (1 + signals)
         for freedom, share in alternatives.items():
             gain = gains[min(gains.sum(axis=1).searchsorted(freedom), len(gains) - 1)]
-            statistic = float(gain @ (resid @ axes) ** 2)
-            pvalues.append(flip_pvalue(statistic, scores * np.sqrt(gain), sampling.repeats))
+            statistic = float(np.sum(gain * (responses @ axes) ** 2))
+            weighted = np.hstack([each * np.sqrt(gain) for each in scores])
+            pvalues.append(flip_pvalue(statistic, weighted, sampling.repeats))
             shares.append(share)
     return _cauchy_combination(np.array(pvalues), np.array(shares)) if pvalues else 1.0
 
 
-def _alternatives(
+def alternatives_for(
     block: Block, nonlinear: Block | None
 ) -> Iterator[tuple[Floats, dict[float, float]]]:
     for shape, alternatives in ALTERNATIVES.items():

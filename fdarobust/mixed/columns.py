@@ -54,16 +54,11 @@ class ColumnPosterior:
         self.moments = regression.whiten(self.scores).T @ white
         self.totals = np.sum(white**2, axis=0)
 
-    def deviances(self, multiples: Floats, pooled: bool = False) -> Floats:
-        """Return the marginal deviance at each multiple (rows) of each column.
-
-        ``pooled`` columns have one error variance, and the one result is their mean deviance.
-        """
+    def deviances(self, multiples: Floats) -> Floats:
+        """Return the marginal deviance at each multiple (rows) of each column."""
         posterior = self.posterior
         misfits = self.totals - posterior.gains(multiples) @ self.moments**2
         misfits = np.maximum(misfits, 1e-13 * self.totals + 1e-30)
-        if pooled:
-            misfits = misfits.sum(axis=1, keepdims=True)
         complexity = np.log1p(multiples[:, None] * posterior.strength).sum(axis=1, keepdims=True)
         return posterior.likelihood.deviance(misfits, complexity)
 
@@ -148,7 +143,7 @@ def average_columns(
     problem = working.problem
     width = responses.shape[1]
     blocks: list[Floats] = [np.zeros((each.shape[1], width)) for each in problem.columns]
-    freedom = np.zeros(len(blocks))
+    freedom = float(width) * problem.n_free
     for prior, member, gain in zip(priors, members, gains, strict=True):
         by_column = prior.split(member.posterior.freedom(gain.sum(axis=1)))
         for j, coef in prior.split(member.coef(gain)).items():
@@ -162,10 +157,12 @@ def _score_candidates(
     working: Working, members: Sequence[ColumnPosterior], pooled: bool
 ) -> tuple[list[_Candidate], Floats]:
     """Return the plausible fits, and a row of scores for each: infinite where it is not."""
-    deviances = [member.deviances(member.posterior.multiples, pooled) for member in members]
+    deviances = [member.deviances(member.posterior.multiples) for member in members]
+    if pooled:
+        deviances = [table.sum(axis=1, keepdims=True) for table in deviances]
     least = np.vstack(deviances).min(axis=0)
     count, width = members[0].adjusted.shape
-    window = HOPELESS if count <= AMPLE_ROWS else 0
+    window = HOPELESS + 0.3 * count if count <= AMPLE_ROWS else 0
     candidates, scores, counts = [], [], None
     for position, (member, table) in enumerate(zip(members, deviances, strict=True)):
         gains = member.posterior.gains(member.posterior.multiples)
@@ -179,7 +176,7 @@ def _score_candidates(
                 counts = working.counts * (variance < ALONE)
             squares = counts @ resid**2 + 1e-30
             rows = working.problem.weights[counts > 0].sum()
-            loss = rows * np.log(squares.sum() if pooled else squares)
+            loss = rows * (np.log(squares).sum() if pooled else np.log(squares))
             score = np.full(len(deviance), np.inf)
             score[plausible] = (deviance[plausible] + loss) / 2
             candidates.append(_Candidate(position, gain, columns, resid, variance))
@@ -188,9 +185,12 @@ def _score_candidates(
 
 
 def _with_scalars(working: Working, responses: Floats, blocks: list[Floats]) -> Coefficients:
-    """Regress what the blocks leave of the responses on the scalar columns."""
+    """Regress what the blocks leave of the responses on the unpenalised columns."""
     problem, null = working.problem, working.regression(Prior({}))
     no_scalars = np.zeros((problem.scalars.shape[1], responses.shape[1]))
     left = responses - Coefficients(no_scalars, blocks).predict(problem.scalars, problem.columns)
-    scalars = null.scalar_root @ (null.whiten(null.scalar_scores).T @ null.whiten(left))
+    unpenalised = null.scalar_root @ (null.whiten(null.scalar_scores).T @ null.whiten(left))
+    scalars, *free = np.split(unpenalised, np.cumsum([len(no_scalars), *problem.n_free])[:-1])
+    for coef, own in zip(blocks, free, strict=True):
+        coef[: len(own)] += own
     return Coefficients(scalars, blocks)

@@ -11,7 +11,7 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from scipy import ndimage, special
 
 from fdarobust._numerics import thin
-from fdarobust._typing import Bools, Floats
+from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.fit.fit import Fit
 from fdarobust.plots.drawing import (
     BLUE,
@@ -51,12 +51,23 @@ MOST_VERTICES = 600
 
 
 def plot_outliers(fit: Fit, report: pd.DataFrame) -> Figure:
+    shown = shown_curves(fit)
+    figure, axes = panels(len(shown) + 1)
+    draw_outliers(axes, fit, report, shown)
+    return figure
+
+
+def shown_curves(fit: Fit) -> Ints:
     """Curve panels go first to the predictors in the model, then to those with most flags."""
     flags, kept = fit.estimate.flags, fit.kept_curves
     order = np.lexsort((-flags.terms.sum(axis=0)[: len(kept)], ~kept))
     firsts = np.sort(np.unique(flags.source_of[order], return_index=True)[1])
-    shown = order[firsts][:MOST_PANELS]
-    figure, (*axes, last) = panels(len(shown) + 1)
+    return order[firsts][:MOST_PANELS]
+
+
+def draw_outliers(all_axes: list[Axes], fit: Fit, report: pd.DataFrame, shown: Ints) -> None:
+    """Draw each of the ``shown`` curves, and in the last panel the residuals."""
+    (*axes, last), kept = all_axes, fit.kept_curves
     for panel, j in zip(axes, shown, strict=True):
         _draw_curves(panel, fit, j, (report["verdict"] == "bad curve").to_numpy() & kept[j])
     far, resid = report["outlyingness"].to_numpy(), report["std_resid"].to_numpy()
@@ -69,7 +80,6 @@ def plot_outliers(fit: Fit, report: pd.DataFrame) -> Figure:
         compress(last, "x", FLAG_ABOVE)
         last.set_xlim(report["outlyingness"].min() - 0.5, 2 * report["outlyingness"].max())
     _label_rows(last, far, resid, report)
-    return figure
 
 
 def _draw_curves(axes: Axes, fit: Fit, j: int, bad: Bools) -> None:

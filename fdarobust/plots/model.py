@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fdarobust.fit.fit import Fit
@@ -26,25 +27,11 @@ def plot_coefficients(
 ) -> Figure:
     """A panel per entry of ``bands``; None stands for a dropped curve."""
     figure, axes = panels(len(bands))
-    terms = {term.name: term for term in fit.layout.inputs}
-    nonlinear = {fit.terms[j].label for j in nonlinear_parents(fit.terms)}
+    terms = fit.layout.inputs
     for panel, (name, band) in zip(axes, bands.items(), strict=True):
-        source = fit.layout.sources[terms[name].source]
-        holes = terms[name].holes
-        grid = leave_blank(terms[name].grid, holes)
-        panel.axhline(0, color=GREY, linewidth=0.8)
-        if band is None:
-            panel.plot(grid, np.zeros_like(grid), color=GREY)
-            panel.set_yticks([0])
-        else:
-            estimate, lower, upper = leave_blank(band[["estimate", "lower", "upper"]].T, holes)
-            panel.plot(grid, estimate, color=BLUE)
-            panel.fill_between(grid, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+        _draw_coefficient(panel, fit, name, band)
         for start, end in regions[name].itertuples(index=False) if name in regions else ():
             panel.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0, zorder=0)
-        panel.set_title(plain(name + (" (dropped)" if band is None else "")))
-        panel.set_ylabel("Average sensitivity" if name in nonlinear else "Coefficient β")
-        label_grid(panel, source)
     link_scale = fit.outcome.family.link_scale
     scale = f"the {link_scale} of " if link_scale else ""
     notes = [f"Effect on {scale}{fit.layout.response}."]
@@ -57,6 +44,35 @@ def plot_coefficients(
         notes.append(f"{len(bands)} of {len(terms)} curves shown.")
     figure.supxlabel(plain(" ".join(notes)), fontsize="small", wrap=True)
     return figure
+
+
+def plot_by_response(bands: list[tuple[Fit, str, pd.DataFrame | None]], band_label: str) -> Figure:
+    """A panel for each response's fit, curve's name and band."""
+    figure, axes = panels(len(bands))
+    for panel, (fit, name, band) in zip(axes, bands, strict=True):
+        _draw_coefficient(panel, fit, name, band)
+        panel.set_title(f"{plain(fit.layout.response)}: {panel.get_title()}")
+    figure.supxlabel(f"Blue: {band_label}, given the curves kept.", fontsize="small")
+    return figure
+
+
+def _draw_coefficient(panel: Axes, fit: Fit, name: str, band: pd.DataFrame | None) -> None:
+    terms = {term.name: term for term in fit.layout.inputs}
+    nonlinear = {fit.terms[j].label for j in nonlinear_parents(fit.terms)}
+    source = fit.layout.sources[terms[name].source]
+    holes = terms[name].holes
+    grid = leave_blank(terms[name].grid, holes)
+    panel.axhline(0, color=GREY, linewidth=0.8)
+    if band is None:
+        panel.plot(grid, np.zeros_like(grid), color=GREY)
+        panel.set_yticks([0])
+    else:
+        estimate, lower, upper = leave_blank(band[["estimate", "lower", "upper"]].T, holes)
+        panel.plot(grid, estimate, color=BLUE)
+        panel.fill_between(grid, lower, upper, color=BLUE, alpha=0.2, linewidth=0)
+    panel.set_title(plain(name + (" (dropped)" if band is None else "")))
+    panel.set_ylabel("Average sensitivity" if name in nonlinear else "Coefficient β")
+    label_grid(panel, source)
 
 
 def plot_path(fit: Fit, path: Path) -> Figure:

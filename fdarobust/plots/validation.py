@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fdarobust._numerics import thin
@@ -19,6 +20,13 @@ def plot_agreement(
     rows: pd.DataFrame, response: str, title: str, slope: float, intercept: float
 ) -> Figure:
     figure, (axes,) = panels(1, size=(4.0, 3.6))
+    draw_agreement(axes, rows, response, title, slope, intercept)
+    return figure
+
+
+def draw_agreement(
+    axes: Axes, rows: pd.DataFrame, response: str, title: str, slope: float, intercept: float
+) -> None:
     observed, predicted, trusted = (
         rows[name].to_numpy() for name in ("observed", "predicted", "trusted")
     )
@@ -45,7 +53,6 @@ def plot_agreement(
     axes.set(xlabel=plain(f"Measured {response}"), ylabel=plain(f"Predicted {response}{edge}"))
     axes.set_title(title, fontsize="medium")
     legend(axes, handles, loc="upper left")
-    return figure
 
 
 def plot_classes(

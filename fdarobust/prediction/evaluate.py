@@ -10,6 +10,7 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.design.layout import Predictors
 from fdarobust.fit.fit import Fit
+from fdarobust.problem import Coefficients
 from fdarobust.terms.base import TermData
 
 
@@ -48,13 +49,19 @@ class Evaluation:
     def linear(self) -> Floats:
         """The population's linear predictor, with the offset, in the response's units."""
         outcome, nonlinear = self.fit.outcome, self.fit.nonlinear
-        reduced = outcome.coefficients.predict(self.scalars, self.columns)
-        if nonlinear is not None:
-            # Far from the training curves, the fit fades into the linear one.
-            fallback = nonlinear.fallback.predict(self.scalars, self.columns)
-            fading = np.exp(-(np.minimum(self._remoteness, 30) ** 2))
-            reduced = fallback + fading * (reduced - fallback)
+        fallback = None if nonlinear is None else nonlinear.fallback
+        reduced = self.reduced(outcome.coefficients, fallback)
         return outcome.units.y_centre + outcome.units.y_scale * reduced + self.predictors.offset
+
+    def reduced(self, coefficients: Coefficients, fallback: Coefficients | None) -> Floats:
+        """Return the values on the fit's own scale, of one response column or of several."""
+        values = coefficients.predict(self.scalars, self.columns)
+        if fallback is None:
+            return values
+        # Far from the training curves, the fit fades into the linear one.
+        linear = fallback.predict(self.scalars, self.columns)
+        fading = np.exp(-(np.minimum(self._remoteness, 30) ** 2))
+        return linear + (fading * (values - linear).T).T
 
     @property
     def mean(self) -> Floats:

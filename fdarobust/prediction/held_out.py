@@ -56,7 +56,9 @@ def make_splits(fit: Fit, cv: Any, seed: int | None) -> list[Split]:
         kind = "distinct rows" if sample.subjects is None else "subjects"
         raise OptionError(f"cv={cv} needs {cv} {kind}, and there are {count}. Lower cv.")
     order = np.random.default_rng(options.seed).permutation(count)
-    if np.isin(sample.y, (0, 1)).all():
+    if fit.layout.family.has_many_classes or (
+        sample.y.ndim == 1 and np.isin(sample.y, (0, 1)).all()
+    ):
         events = np.bincount(units, sample.y) / np.bincount(units)
         order = order[np.argsort(events[order], kind="stable")]
     fold_of = (np.argsort(order) % int(cv))[units]
@@ -71,6 +73,12 @@ def predict_held_out(
     Rows in ``drop=`` are left out. A 0/1 response adds ``above_average``: the linear predictor
     less its mean over the fold's training rows.
     """
+    tasks, progress = fold_tasks(fit, splits, alpha), fit.estimate.options.control.progress
+    return pd.concat(parallel_map(_fold, tasks, n_jobs, "Validating", progress))
+
+
+def fold_tasks(fit: Fit, splits: list[Split], alpha: float) -> list[tuple[Any, ...]]:
+    """Return the arguments for each fold's fit."""
     options, sample, tasks = fit.estimate.options, fit.sample, []
     quiet = replace(options, control=replace(options.control, progress=False))
     for train, test in splits:
@@ -80,12 +88,12 @@ def predict_held_out(
         y = sample.y[train[fit.rulings[train] >= 0]]
         if len(y) < FEWEST_ROWS or not fit.layout.family.can_fit_fold(y):
             raise OptionError(
-                f"A fold leaves {len(y)} rows with {len(set(y))} different responses to fit, which "
-                "is too few. Raise cv, or add rows."
+                f"A fold leaves {len(y)} rows with {len(np.unique(y, axis=0))} different "
+                "responses to fit, which is too few. Raise cv, or add rows."
             )
         own = replace(quiet, cv=_inner_folds(fit, train))
         tasks.append((fit.layout, sample, own, fit.rulings, train, test, alpha))
-    return pd.concat(parallel_map(_fold, tasks, n_jobs, "Validating", options.control.progress))
+    return tasks
 
 
 def _inner_folds(fit: Fit, train: Ints) -> Any:

@@ -37,21 +37,7 @@ class Prediction:
         self.predicted = pd.Series(values, index=rows.index, name="predicted")
 
     def _warn_of_far_rows(self) -> None:
-        forecast = self._forecast
-        with one_blas_thread():
-            far = forecast.far
-        for cause, marks in ((_FAR, far), (_PATCHY, forecast.patchy)):
-            for name, marked in marks.items():
-                if marked.any():
-                    rows = self._rows.index[self._rows.complete][marked]
-                    kind = "curves" if name in forecast.fit.layout.sources else "values"
-                    warnings.warn(
-                        f"{len(rows)} of the new {kind} of {name!r} {cause} The first are in rows "
-                        f"{rows[:5].tolist()}; get_prediction(data).summary_frame() marks every "
-                        "row that is not to be trusted.",
-                        ExtrapolationWarning,
-                        stacklevel=4,
-                    )
+        warn_of_far_rows(self._forecast, self._rows)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Predictions with their intervals, and whether to trust them.
@@ -93,3 +79,20 @@ def on_all_rows(
     table = table.set_axis(places).reindex(range(len(index)))
     table = table.assign(trusted=table["trusted"].eq(True), reason=table["reason"].fillna(reason))
     return table.set_axis(index)
+
+
+def warn_of_far_rows(forecast: Forecast, new: NewRows) -> None:
+    with one_blas_thread():
+        far = forecast.far
+    for cause, marks in ((_FAR, far), (_PATCHY, forecast.patchy)):
+        for name, marked in marks.items():
+            if marked.any():
+                rows = new.index[new.complete][marked]
+                kind = "curves" if name in forecast.fit.layout.sources else "values"
+                warnings.warn(
+                    f"{len(rows)} of the new {kind} of {name!r} {cause} The first are in rows "
+                    f"{rows[:5].tolist()}; get_prediction(data).summary_frame() marks every "
+                    "row that is not to be trusted.",
+                    ExtrapolationWarning,
+                    stacklevel=5,
+                )

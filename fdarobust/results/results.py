@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from fdarobust.fit.fit import Fit
-from fdarobust.options import require_flag
 from fdarobust.storage import saving
 
 if TYPE_CHECKING:
@@ -95,30 +93,4 @@ class FunctionalLinearResults(
         ----------
         path : str or path-like
         """
-        saving.write(self._fit, path)
-
-
-def load(
-    path: str | os.PathLike[str],
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    *,
-    unverified: bool = False,
-) -> FunctionalLinearResults:
-    """Open a model that `FunctionalLinearResults.save` wrote. No code from the file is run.
-
-    Parameters
-    ----------
-    path : str or path-like
-    functions : mapping, optional
-        The caller's own functions that the formula uses, by their names in it.
-    unverified : bool, default False
-        Open a file of format version 1 even if its basis functions cannot be established. They are
-        then a best guess, and the predictions may be wrong. No other check is lifted.
-
-    Returns
-    -------
-    FunctionalLinearResults
-        With everything but the output about single training rows and stability selection.
-    """
-    require_flag("unverified", unverified)
-    return FunctionalLinearResults(saving.read(path, functions or {}, unverified))
+        saving.write([self._fit], path)

@@ -34,12 +34,12 @@ def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
     ``scalars`` has the coefficients, their errors, p-values and the ends of their intervals.
     """
     title = TITLES[fit.outcome.method].format(loss=fit.outcome.family.loss_name)
-    grids = [_side_by_side(_data(fit), _quality(fit), title)]
+    grids = [side_by_side(describe_data(fit), _quality(fit), title)]
     if fit.terms:
         grids.append(_terms(fit))
     if len(scalars):
         grids.append(_scalars(fit, scalars, alpha))
-    grids.append(_side_by_side(*_tuning(fit)))
+    grids.append(side_by_side(*_tuning(fit)))
     return Page(grids, [*adaptation_notes(fit), *_advice(fit), *repair_notes(fit), *_notes(fit)])
 
 
@@ -52,24 +52,24 @@ def _scalars(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Grid:
         figures = fit.outcome.family.mean(scalars.iloc[:, [0, 3, 4]].to_numpy())
         ends, widths = ["Hazard ratio", *ends], [19, 10, 9, 6, 12, 8, 8]
     rows = [
-        [str(name), number(coef, 5), number(error), _pvalue(p), *map(number, own)]
+        [str(name), number(coef, 5), number(error), show_pvalue(p), *map(number, own)]
         for (name, coef, error, p, *_), own in zip(scalars.itertuples(), figures, strict=True)
     ]
     header = ["Scalar term", "Coef", "Std err", "P>|t|", *ends]
     return Grid(rows, widths, "l" + "r" * (len(widths) - 1), header)
 
 
-def _pvalue(value: float) -> str:
+def show_pvalue(value: float) -> str:
     return "n/a" if np.isnan(value) else "<0.001" if value < 1e-3 else f"{value:.3f}"
 
 
-def _side_by_side(left: dict[str, str], right: dict[str, str], title: str = "") -> Grid:
+def side_by_side(left: dict[str, str], right: dict[str, str], title: str = "") -> Grid:
     sides = ([(f"{name}:", value) for name, value in side.items()] for side in (left, right))
     rows = [[*a, "", *b] for a, b in zip_longest(*sides, fillvalue=("", ""))]
     return Grid(rows, [17, 19, 1, 25, 12], "lrllr", title=title)
 
 
-def _data(fit: Fit) -> dict[str, str]:
+def describe_data(fit: Fit) -> dict[str, str]:
     layout, outcome = fit.layout, fit.outcome
     lines = {"Response": layout.response, "Observations": str(outcome.nobs)}
     if fit.hazards is not None:
@@ -138,7 +138,7 @@ def _terms(fit: Fit) -> Grid:
         # The effect of a function of other terms is already in theirs.
         effect = "" if term.parents else number(found.effects[j])
         figures = ["yes", effect, f"{found.freedom[j]:.1f}"] if kept[j] else ["no", "", ""]
-        pvalue = "" if term.parents else _pvalue(fit.term_pvalues[j])
+        pvalue = "" if term.parents else show_pvalue(fit.term_pvalues[j])
         rows.append([term.label, *figures, pvalue, why or ""])
     header = ["Term" if fit.layout.calls else "Curve", "Kept", "Effect", "Edf", "P-val", "Why"]
     return Grid(rows, [22, 4, 9, 5, 6, 27], "lrrrrr", header)

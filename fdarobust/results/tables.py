@@ -96,3 +96,17 @@ def _csv(rows: list[list[str]]) -> str:
 
 def _latex(text: str) -> str:
     return text.translate(_LATEX)
+
+
+def join_pages(first: list[Grid], pages: dict[str, Page]) -> Page:
+    """Put pages one after another. A note that not all of them have says whose it is."""
+    grids = [*first, *(grid for page in pages.values() for grid in page.tables)]
+    owners: dict[str, list[str]] = {}
+    for name, page in pages.items():
+        for note in page._notes:
+            owners.setdefault(note, []).append(name)
+    notes = [
+        note if len(names) == len(pages) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
+    return Page(grids, notes)

@@ -15,6 +15,7 @@ from fdarobust.mixed.curvature import measure_curvature
 from fdarobust.mixed.metric import learn_metric
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
+from fdarobust.problem import Problem
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.rows import Verdicts, judge_rows
 from fdarobust.robust.search import Found, priors_around
@@ -96,8 +97,14 @@ def _evidence_needed_by_candidate(
         scores = measure_curvature(straight.fit, terms, candidates).scores
         merit = scores + TUNING.unusual_beyond * np.isin(candidates, chosen)
         candidates = sorted(np.array(candidates)[np.argsort(-merit)[:MOST_CURVES]].tolist())
+    return evidence_for_kernel(problem, straight.choice, candidates)
+
+
+def evidence_for_kernel(
+    problem: Problem, linear: Choice, candidates: Sequence[int]
+) -> dict[int, float]:
     anew = 2 * evidence_needed(problem) * (1 + FEW_ROWS / int(np.count_nonzero(problem.weights)))
-    return {j: FURTHER_EVIDENCE if j in straight.choice.own_scales else anew for j in candidates}
+    return {j: FURTHER_EVIDENCE if j in linear.own_scales else anew for j in candidates}
 
 
 def _learn_and_judge(
@@ -112,7 +119,7 @@ def _learn_and_judge(
     used = verdicts.kept & ~(doubted & (doubted.mean() < 0.5))
     working = replace(straight.fit.working, weights=1.0 * used, linear=straight.fit.linear)
     for _ in range(2):
-        kernel, prior = _learn(working, straight.fit.prior, terms, candidates, needed)
+        kernel, prior = learn_kernel(working, straight.fit.prior, terms, candidates, needed)
         # The kernel may stand in for a linear curve, but not where it fades, so all stay.
         blocks = [
             replace(block, penalty_weight=0.0) if j in (*kernel.parents, *chosen) else block
@@ -131,7 +138,7 @@ def _learn_and_judge(
     return kernel, prior, verdicts
 
 
-def _learn(
+def learn_kernel(
     working: Working,
     prior: Prior,
     terms: Sequence[LinearTerm],

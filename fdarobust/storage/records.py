@@ -18,6 +18,7 @@ from fdarobust.design.layout import Layout, TermCall
 from fdarobust.design.source import Source
 from fdarobust.families import FAMILIES, Family
 from fdarobust.fit.fit import Fit
+from fdarobust.fit.joint import JointEffects
 from fdarobust.fit.parts import (
     Adaptation,
     Assessment,
@@ -35,6 +36,9 @@ from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.baseline_errors import BaselineErrors
 from fdarobust.inference.conformal import Calibration
 from fdarobust.inference.hazards import Hazards
+from fdarobust.inference.joint_bands import CurveErrors
+from fdarobust.inference.joint_limits import ClassLimits, CurveLimits
+from fdarobust.inference.joint_tests import JointTests
 from fdarobust.inference.novelty import Fence
 from fdarobust.inference.scalars import ScalarErrors
 from fdarobust.inference.sensitivity import Nonlinear, Sensitivity
@@ -112,6 +116,12 @@ CLASSES: dict[str, Any] = {
     "calibration": Calibration,
     "covariance": Covariance,
     "screen": Screen,
+    "joint": JointEffects,
+    "matrices": Coefficients,
+    "joint_tests": JointTests,
+    "curve_errors": CurveErrors,
+    "curve_limits": CurveLimits,
+    "class_limits": ClassLimits,
 }
 # The records that have one of several classes, which their field "variant" names.
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -233,6 +243,7 @@ def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
             raise SchemaError("a coding's runs do not add up to its columns")
     if len(layout.coding.names) != layout.carriers.shape[1]:
         raise SchemaError("the scalar columns do not match their coefficients")
+    _require_joint_parts(fit)
     for name, source in layout.sources.items():
         if len(source.grid) != len(fit.curve_models[name].mean):
             raise SchemaError(f"the grid of {name!r} does not match its curve model")
@@ -249,3 +260,19 @@ def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
                 values, stored[name], rtol=0, atol=1e-9 * size
             ):
                 raise SchemaError(f"the {name} of {found.name!r} do not match its modes")
+
+
+def _require_joint_parts(fit: Fit) -> None:
+    layout, source = fit.layout, fit.layout.response_source
+    levels = layout.response_levels or ()
+    if layout.family.has_classes and len(levels) != 2:
+        raise SchemaError("a binomial response does not have two levels")
+    needed = [
+        (layout.is_joint, (fit.joint, fit.joint_tests)),
+        (source is not None, (fit.curve_errors, fit.curve_limits)),
+        (layout.family.has_many_classes, (fit.class_limits,)),
+    ]
+    if any((part is not None) != is_needed for is_needed, parts in needed for part in parts):
+        raise SchemaError("the joint parts do not suit the response")
+    if fit.joint is not None and len(fit.joint.centre) != len(source.grid if source else levels):
+        raise SchemaError("the joint effects do not match the response's grid or classes")

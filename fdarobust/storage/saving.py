@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from fdarobust._resources import one_blas_thread
 from fdarobust.design.layout import Layout
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
 from fdarobust.fit.fit import Fit
+from fdarobust.formula.expressions import Expression
 from fdarobust.formula.scope import describe_scope, is_safe, restore_scope
 from fdarobust.storage import archive, probes, records, schema, version2
 from fdarobust.storage.schema import VERSION
@@ -21,7 +22,14 @@ from fdarobust.storage.version1.migration import migrate
 FORMAT = "fdarobust model"
 
 
-def write(fit: Fit, path: str | os.PathLike[str]) -> None:
+def write(fits: Sequence[Fit], path: str | os.PathLike[str]) -> None:
+    """``fits`` has one fit, or one for each of several responses."""
+    first, *further = map(_document, fits)
+    header = {"format": FORMAT, "version": VERSION, "model": first}
+    archive.write(header | ({"further": further} if further else {}), path)
+
+
+def _document(fit: Fit) -> dict[str, Any]:
     layout = _storable(fit.layout)
     scope = describe_scope(layout.scope, layout.expressions, lambda f: probes.probe(layout, f))
     document = records.describe(
@@ -32,7 +40,7 @@ def write(fit: Fit, path: str | os.PathLike[str]) -> None:
             _open(document, layout.scope)
     except (ValueError, TypeError) as error:
         raise ModelFileError(f"The model cannot be saved, as it would not load: {error}") from error
-    archive.write({"format": FORMAT, "version": VERSION, "model": document}, path)
+    return document
 
 
 def _storable(layout: Layout) -> Layout:
@@ -41,6 +49,10 @@ def _storable(layout: Layout) -> Layout:
             f"The term {label} depends on which rows come together, so the saved model could not "
             "predict. Use center() or standardize(), or compute the column beforehand."
         )
+    source = layout.response_source
+    if source is not None and not is_safe(source.expression, layout.scope):
+        plain = replace(source, expression=Expression.of_column(source.name), transform=None)
+        return replace(layout, response_source=plain)
     response = layout.response_expression
     if response is None or is_safe(response, layout.scope):
         return layout
@@ -48,7 +60,7 @@ def _storable(layout: Layout) -> Layout:
     return replace(layout, response_expression=None, response_coding=None)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any], unverified: bool) -> Fit:
+def read(path: str | os.PathLike[str], functions: Mapping[str, Any], unverified: bool) -> list[Fit]:
     with Path(path).open("rb") as file:
         try:
             header, arrays = archive.read(file)
@@ -66,7 +78,7 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any], unverified:
             if header["version"] <= 2:
                 version2.migrate(document)
                 schema.fill_added_fields(document)
-            return _open(document, functions)
+            return [_open(each, functions) for each in (document, *header.get("further", ()))]
         except (ModelFileError, Warning):
             raise
         except Exception as error:  # zipfile, zlib, json and NumPy each fail in their own way
