@@ -1,4 +1,4 @@
-# For each column of "test", prints the seconds that refund's pfr takes to fit a Cox model to the
+# For each column of "test", prints the processor time that refund's pfr takes to fit a Cox model to the
 # other rows, and then its linear predictor for every row.
 suppressMessages(library(refund))
 suppressMessages(library(mgcv))
@@ -18,9 +18,9 @@ for (split in seq_len(ncol(test))) {
   for (k in 10:4) {
     terms <- sprintf("lf(%s, k = %d, bs = 'ps')", names, pmin(k, sapply(data[names], ncol)))
     formula <- reformulate(c(terms, covariates), "time")
-    before <- proc.time()[["elapsed"]]
+    before <- sum(proc.time()[1:2])
     fit <- try(suppressWarnings(pfr(formula, data = data, weights = event, family = cox.ph())), TRUE)
-    seconds <- proc.time()[["elapsed"]] - before
+    seconds <- sum(proc.time()[1:2]) - before
     if (!inherits(fit, "try-error")) break
   }
   cat(seconds, predict(fit, newdata = everyone, type = "link"), "\n")

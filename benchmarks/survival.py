@@ -61,9 +61,9 @@ def simulate_once(family, dirty, seed):
         damage(train, rng, ("peak", "shift", "gain")[seed % 3], 3 if seed % 2 else 10)
     formula = "y ~ z + " + " + ".join(f"f({name})" for name in CURVES)
     roles = {"status": "event"} if family == "cox" else {}
-    before = time.perf_counter()
+    before = time.process_time()
     fit = fr.FunctionalLinearModel.from_formula(formula, train, family=family, **roles).fit()
-    seconds = time.perf_counter() - before
+    seconds = time.process_time() - before
     linear = fit.predict(test, which="linear").to_numpy()
     if family == "cox":
         slope = fit.validate(test).slope
@@ -138,9 +138,13 @@ def ridge_cox(scalars, curves, covariates, groups, train):
     return columns @ path[gains.argmax()]
 
 
+def fill_linearly(curves):
+    return {name: x.interpolate(axis=1, limit_direction="both") for name, x in curves.items()}
+
+
 def cox_peers(scalars, curves, covariates, groups, splits):
     """Each peer's risks for every row in each split, and pfr's seconds."""
-    filled = [x.interpolate(axis=1, limit_direction="both").to_numpy() for x in curves.values()]
+    filled = [x.to_numpy() for x in fill_linearly(curves).values()]
     risks = {"ridge": [ridge_cox(scalars, filled, covariates, groups, rows) for rows, _ in splits]}
     if not has_r_package("refund"):
         return risks, np.nan
@@ -155,33 +159,35 @@ def our_cox(scalars, curves, covariates, train):
     part = {name: x.iloc[train] for name, x in curves.items()}
     times, events = (scalars[name].to_numpy()[train] for name in ("time", "event"))
     exog = covariates if covariates.size else None
-    before = time.perf_counter()
+    before = time.process_time()
     fit = fr.FunctionalLinearModel(
         times, part, None if exog is None else exog[train], family="cox", status=events
     ).fit()
-    seconds = time.perf_counter() - before
+    seconds = time.process_time() - before
     return fit.predict(curves, exog, which="linear").to_numpy(), seconds
 
 
 def cox(arguments):
     table = {}
-    for name, (times, curves, subjects) in data_sets(arguments.data).items():
+    for name, (_, curves, subjects) in data_sets(arguments.data).items():
         scalars = pd.read_csv(arguments.data / name / "scalars.csv")
         others = scalars.drop(columns=["time", "event", "subject"], errors="ignore")
         others = pd.get_dummies(others, drop_first=True).to_numpy(float)
-        groups, splits = make_splits(subjects, len(times))
+        groups, splits = make_splits(subjects, len(scalars))
         for kind, covariates in ("with covariates", others), ("curves alone", others[:, :0]):
             risks, pfr_seconds = cox_peers(scalars, curves, covariates, groups, splits)
-            runs = [our_cox(scalars, curves, covariates, train) for train, _ in splits]
-            risks["ours"], seconds = zip(*runs, strict=True)
-            row = {}
+            row, times = {}, {"pfr seconds": pfr_seconds}
+            for label, given in ("ours", fill_linearly(curves)), ("ours, with gaps", curves):
+                runs = [our_cox(scalars, given, covariates, train) for train, _ in splits]
+                risks[label], seconds = zip(*runs, strict=True)
+                times[f"{label}: seconds"] = np.median(seconds)
             for method, found in risks.items():
                 scores = [
                     concordance(*follow_up(scalars.iloc[test]), risk[test].round(10))
                     for risk, (_, test) in zip(found, splits, strict=True)
                 ]
                 row[method] = np.mean(scores)
-            table[name, kind] = row | {"seconds": np.median(seconds), "pfr seconds": pfr_seconds}
+            table[name, kind] = row | times
     print(pd.DataFrame(table).T.round(3))
 
 

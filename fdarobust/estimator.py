@@ -101,6 +101,11 @@ class _FunctionalEstimator(BaseEstimator):  # type: ignore[misc]
             del settings[
                 "cv"
             ]  # scikit-learn's tools set it, and that model has no search to use it
+        if get_family(family).has_baseline:
+            raise OptionError(
+                f"family={get_family(family).name!r} does not go with {type(self).__name__}, which "
+                "takes no status. Use FunctionalLinearModel."
+            )
         model = FunctionalLinearModel(
             response,
             {name: f(values, **options) for name, values in curves.items()},

@@ -111,7 +111,7 @@ class SurvivalResults(EffectResults, RowResults):
         return pd.DataFrame(survival, rows.index, pd.Index(times, name=self._fit.layout.response))
 
     def plot_survival(self, data: Any = None, **options: Any) -> Figure:
-        """Plot survival curves. A few rows are named, and many are coloured by their risk.
+        """Plot survival curves. A few rows are named; of many, three quantiles stand out.
 
         Parameters
         ----------

@@ -256,6 +256,8 @@ def test_what_cannot_be_answered_is_refused():
     for settings in {"method": "lad"}, {"quantile": 0.5}:
         with pytest.raises(OptionError, match="does not go with family='cox'"):
             stratified.fit(**settings)
+    with pytest.raises(OptionError, match="'cox' does not go with FunctionalRegressor"):
+        fr.FunctionalRegressor(family="cox").fit(TRAIN["x"], TRAIN["time"])
     results = stratified.fit()
     with pytest.raises(DataError, match="stratum 9 was not in the training data"):
         results.survival_function(PATIENTS.assign(site=9))
