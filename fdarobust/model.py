@@ -106,6 +106,11 @@ class FunctionalLinearModel:
                 f"family={options.family.name!r} takes one column of labels, not "
                 f"{len(responses)} responses. From 0/1 columns, idxmax(axis=1) makes the labels."
             )
+        if options.family.has_baseline:
+            raise OptionError(
+                f"family={options.family.name!r} does not go with several responses, since each "
+                "time has a status of its own. Fit them one at a time."
+            )
         self._by_response = [type(self).__new__(type(self)) for _ in responses]
         for model, response in zip(self._by_response, responses, strict=True):
             model._data = self._data

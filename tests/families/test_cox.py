@@ -258,6 +258,8 @@ def test_what_cannot_be_answered_is_refused():
             stratified.fit(**settings)
     with pytest.raises(OptionError, match="'cox' does not go with FunctionalRegressor"):
         fr.FunctionalRegressor(family="cox").fit(TRAIN["x"], TRAIN["time"])
+    with pytest.raises(OptionError, match="'cox' does not go with several responses"):
+        fr.FunctionalLinearModel.from_formula("time + age ~ arm", PATIENTS, family="cox", status=1)
     results = stratified.fit()
     with pytest.raises(DataError, match="stratum 9 was not in the training data"):
         results.survival_function(PATIENTS.assign(site=9))
