@@ -12,6 +12,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.exceptions import DataError
 from fdarobust.families.laws import ErrorLaws, wild_density
 from fdarobust.solver import Loss
+from fdarobust.tuning import TUNING
 
 # Means stay within exp(-LARGEST_ETA) and its inverse, so that their squares are still finite.
 LARGEST_ETA = 200.0
@@ -105,7 +106,7 @@ class Family(ABC):
     has_known_scale: ClassVar[bool] = False
     has_baseline: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
-    cost_of_faults: ClassVar[float] = 0.0
+    cost_of_faults: ClassVar[float] = TUNING.parameter_cost
 
     @property
     def has_dispersion(self) -> bool:

@@ -42,19 +42,25 @@ class Place:
 
 
 def find_pattern(
-    missed: Floats, judged: Bools, robust: HeldOut, everyone: HeldOut, flags: Flags
+    missed: Floats,
+    judged: Bools,
+    robust: HeldOut,
+    everyone: HeldOut,
+    flags: Flags,
+    size: float = 1.0,
 ) -> Place | None:
     """The place where the misses gather most, or None if they may be spread at random.
 
     ``missed`` is the weight that each row would lose. ``robust`` is the fit without the faults,
-    and ``everyone`` that with all ``judged`` rows.
+    and ``everyone`` that with all ``judged`` rows. The misses are ``size`` times as large as the
+    least unusual ones, and the larger they are, the more it takes to blame them on the model.
     """
     evidence = {}
     for place, values in _orderings(missed, robust, everyone, flags):
         found = tilt_evidence(values[judged], missed[judged])
         # Two misses in one subject each count the other.
         evidence[place] = found / 2 if place.kind == "subject" else found
-    needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1))
+    needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1) * size)
     shown = [place for place in evidence if evidence[place] > needed]
     # The fit with every row follows any pattern, so it is named only if no plainer place is.
     return max(shown, key=lambda place: (place.kind != "fit", evidence[place]), default=None)

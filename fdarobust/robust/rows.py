@@ -112,13 +112,13 @@ def _keep_patterned_misses(
     """Raise the cut for as long as the rows beyond it are not spread at random."""
     accused, first_place = mixture.faults, None
     while np.count_nonzero(mixture.faults) > 1:
-        place = find_pattern(
-            1.0 * mixture.faults, judged, mixture.held_out, refits.on(judged), flags
-        )
+        sizes = np.abs(mixture.standardised)
+        size = max(float(median(sizes[mixture.faults])) / TUNING.unusual_beyond, 1)
+        fits = mixture.held_out, refits.on(judged)
+        place = find_pattern(1.0 * mixture.faults, judged, *fits, flags, size)
         if place is None:
             break
         first_place = first_place or place
-        sizes = np.abs(mixture.standardised)
         faults = mixture.faults & (sizes > TUNING.widening * sizes[mixture.faults].min())
         again = fit_mixture(refits.on(judged & ~faults), judged, faults)
         mixture = replace(again, faults=again.faults & faults, converged=mixture.converged)
