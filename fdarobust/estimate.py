@@ -18,6 +18,7 @@ from fdarobust.mixed.average import Average
 from fdarobust.options import FitOptions
 from fdarobust.problem import Coefficients, Problem
 from fdarobust.robust.flags import Flags, screen_problem
+from fdarobust.robust.rows import Verdicts
 from fdarobust.robust.selection import Choice
 from fdarobust.terms.base import Term
 from fdarobust.terms.linear import LinearTerm, curve_terms
@@ -66,6 +67,8 @@ class Estimate(ABC):
         The evidence for each curve, if the method weighs any.
     linear_fit : Average or None
         Of a nonlinear estimate, the linear fit to the same rows.
+    row_verdicts : Verdicts or None
+        The decisions on the rows, if the method judges them.
     is_mixed_model : bool
         Whether the coefficients are those of `mixed`, with rows weighted by a model of faults.
         Otherwise they minimise a penalised loss, and `mixed` only imitates them.
@@ -77,6 +80,7 @@ class Estimate(ABC):
     converged: bool
     choice: Choice | None = None
     linear_fit: Average | None = None
+    row_verdicts: Verdicts | None = None
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.problem, self.terms = setup, setup.problem, setup.terms
@@ -156,6 +160,10 @@ class Estimate(ABC):
     def used(self) -> Floats:
         """The problem's weights, less those of the rows that were set aside."""
         return np.where(self.weights > 0, self.problem.weights, 0)
+
+    def keeping_all(self) -> Estimate | None:
+        """The same method with no row set aside or discounted, if it has such a form."""
+        return None
 
     def some_used_rows(self, most: int) -> tuple[Ints, Floats, list[Floats]]:
         """Up to ``most`` of the `used` rows: their positions, shares of the weight and columns."""

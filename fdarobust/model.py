@@ -209,6 +209,7 @@ class FunctionalLinearModel:
             Add a smooth function of the curves, if the data support one. For ``"robust"``.
         keep, drop : label or sequence of labels, optional
             Rows of the data's index that are never set aside, and rows that always are.
+            ``keep="all"`` fits the same model with no other row set aside or discounted.
         lam, phi : float, sequence of float or None
             The penalty on whole curves and the weight of roughness in it: fixed, a grid to
             search in full, or None to choose them from the data.

@@ -17,7 +17,8 @@ FEWEST_ROWS = 3
 
 def read_rulings(sample: Sample, keep: Any, drop: Any) -> Ints:
     """1 for each row of the sample that is labelled in ``keep``, and -1 for each in ``drop``."""
-    kept, dropped = _marked(sample.index, keep, "keep"), _marked(sample.index, drop, "drop")
+    dropped = _marked(sample.index, drop, "drop")
+    kept = ~dropped if _means_all(keep, sample.index) else _marked(sample.index, keep, "keep")
     if (both := sample.index[kept & dropped]).size:
         raise OptionError(f"Row {both[0]!r} is in both keep= and drop=. Leave it out of one.")
     if (left := int((~dropped).sum())) < FEWEST_ROWS:
@@ -35,7 +36,7 @@ def read_rulings_for_several(samples: dict[str, Sample], keep: Any, drop: Any) -
             for key in labels.keys() - samples.keys():
                 raise OptionError(f"{option}= names the response {key!r}. {suggest(key, samples)}")
             return labels.get(name)
-        if labels is None or isinstance(labels, str) and labels == "all":
+        if labels is None or _means_all(labels, everyone):
             return labels
         # A row that lacks this response is no error, if another response has it.
         return everyone[_marked(everyone, labels, option)].intersection(samples[name].index)
@@ -45,6 +46,16 @@ def read_rulings_for_several(samples: dict[str, Sample], keep: Any, drop: Any) -
         read_rulings(sample, own(keep, name, "keep"), own(drop, name, "drop"))
         for name, sample in samples.items()
     ]
+
+
+def _means_all(keep: Any, index: pd.Index) -> bool:
+    is_the_word = isinstance(keep, str) and keep == "all"
+    if is_the_word and "all" in index:
+        raise OptionError(
+            'keep="all" is ambiguous, since a row is labelled "all". Pass ["all"] for that row, or '
+            "the whole index for every row."
+        )
+    return is_the_word
 
 
 def _marked(index: pd.Index, labels: Any, option: str) -> Bools:

@@ -16,15 +16,17 @@ from fdarobust.estimate import Estimate
 from fdarobust.exceptions import NotAvailableError
 from fdarobust.fit.damage import count_mended, find_mendable
 from fdarobust.fit.joint import JointEffects, describe_joint, held_out_resid
-from fdarobust.fit.parts import Adaptation, Assessment, Optimum, Outcome, Subjects
+from fdarobust.fit.parts import Adaptation, Assessment, KeptMisses, Optimum, Outcome, Subjects
 from fdarobust.fit.training import (
     Training,
     assess,
     check_linearity,
     describe_hazards,
+    describe_misfit,
     describe_outcome,
     describe_subjects,
 )
+from fdarobust.inference.averaging import Averaging, describe_averaging
 from fdarobust.inference.bands import Uncertainty, measure_uncertainty
 from fdarobust.inference.conformal import Calibration, calibrate
 from fdarobust.inference.hazards import Hazards
@@ -137,6 +139,26 @@ class Fit:
         uncut = self.curves if self.training is None else curve_terms(self.estimate.setup.terms)
         return Reporting(of_scalars, self._uncentring(self.curves), self._uncentring(uncut))
 
+    @property
+    def prediction_params(self) -> Floats:
+        """The scalar coefficients that give the predictions, in the user's units."""
+        units = self.outcome.units
+        values = units.y_scale * self.reporting.of(self.outcome.coefficients)
+        values[0] += units.y_centre
+        return values
+
+    @property
+    def params(self) -> Floats:
+        """The same, adjusted for the curves that go with a covariate."""
+        adjustments = self.scalar_errors.adjustments if self._has_covariates else None
+        if adjustments is None:
+            return self.prediction_params
+        return self.prediction_params + self.outcome.units.y_scale * adjustments
+
+    @property
+    def _has_covariates(self) -> bool:
+        return len(self.layout.coding.names) > 1
+
     def _uncentring(self, curves: list[LinearTerm]) -> list[Floats]:
         """For each term, what its coefficients add to the scalar ones if curves are not centred."""
         carriers, others = self.layout.carriers, self.outcome.coefficients.blocks[len(curves) :]
@@ -212,6 +234,23 @@ class Fit:
     @Part
     def linearity(self) -> Floats | None:
         return check_linearity(self.estimate, self.assessment.effects)
+
+    @Part
+    def misfit(self) -> KeptMisses | None:
+        return describe_misfit(self.require_training())
+
+    @Part
+    def all_rows_params(self) -> Floats | None:
+        """`params` under ``keep="all"``; None if there is no covariate, or no row lost weight."""
+        training = self.require_training()
+        estimate = training.estimate
+        has_lost_weight = (estimate.weights < 1)[estimate.problem.weights > 0].any()
+        other = estimate.keeping_all() if has_lost_weight and self._has_covariates else None
+        return None if other is None else Fit.of(replace(training, estimate=other)).params
+
+    @Part
+    def averaging(self) -> Averaging | None:
+        return describe_averaging(self.estimate)
 
     @Part
     def statistics(self) -> Statistics:

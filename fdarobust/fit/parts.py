@@ -118,3 +118,16 @@ class Adaptation:
     set_aside: tuple[str, ...]
     rmse_before: float
     rmse_after: float
+
+
+@dataclass(frozen=True)
+class KeptMisses:
+    """Rows that the model misses badly, but that were kept since they gather in one place.
+
+    ``along`` and ``end`` are those of the `Place`, and ``variable`` is its name, if it has one.
+    """
+
+    n_rows: int
+    along: str
+    variable: str
+    end: str

@@ -13,7 +13,7 @@ from fdarobust.data.completion import MOST_CURVES, CurveModel, learn_from_gaps
 from fdarobust.data.identifiers import plain_ids
 from fdarobust.design.layout import Layout, Sample
 from fdarobust.estimate import Estimate
-from fdarobust.fit.parts import Assessment, Outcome, Subjects
+from fdarobust.fit.parts import Assessment, KeptMisses, Outcome, Subjects
 from fdarobust.inference.hazards import Hazards, measure_hazards
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.lasso.path import effect_size
@@ -176,6 +176,22 @@ def describe_hazards(training: Training) -> Hazards | None:
         return None
     strata = () if labels is None else tuple(plain_ids(labels, "strata"))
     return measure_hazards(training.estimate, strata, int(sample.y.sum()))
+
+
+def describe_misfit(training: Training) -> KeptMisses | None:
+    estimate, layout = training.estimate, training.layout
+    misfit = None if estimate.row_verdicts is None else estimate.row_verdicts.misfit
+    if misfit is None:
+        return None
+    place = misfit.place
+    screened = zip(estimate.problem.source_of, layout.inputs, strict=False)
+    names = {
+        "scalar": dict(enumerate(layout.coding.names)),
+        "covariate": dict(enumerate(layout.covariates)),
+        "curve": {int(source): curve.name for source, curve in screened},
+    }
+    variable = names[place.along][place.position] if place.along in names else ""
+    return KeptMisses(int(misfit.rows[estimate.place].sum()), place.along, variable, place.end)
 
 
 def check_linearity(estimate: Estimate, effects: Floats) -> Floats | None:

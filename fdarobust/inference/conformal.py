@@ -14,8 +14,10 @@ from fdarobust.inference.sandwich import Sampling, error_variance, residual_free
 from fdarobust.mixed.posterior import Covariance
 from fdarobust.problem import with_free_columns
 from fdarobust.terms.base import is_derived
+from fdarobust.tuning import TUNING
 
 MOST_SCORES = 2000
+POWERS = np.linspace(0, 2, 9)
 # A score that was set aside is in the errors' own tail if kept ones reach this share of it.
 TAIL_REACH = 1 / 3
 # Bad curves give errors of any size, so such scores of unusual ones count for this share at most.
@@ -45,6 +47,8 @@ class Calibration:
     error_variance, freedom : float or None
         With additive errors, the factor that makes `variance` that of the estimated mean, and its
         degrees of freedom. None in an older file.
+    outlying_power : float
+        With additive errors, the power in `growth`.
     baseline : BaselineErrors or None
         Of a Cox model, whose linear predictor is relative to the average row.
     """
@@ -63,6 +67,7 @@ class Calibration:
     error_variance: float | None
     freedom: float | None
     baseline: BaselineErrors | None
+    outlying_power: float = 0.0
 
     def offsets(self, alpha: float) -> tuple[float, float]:
         """Return the interval's two ends around zero; infinite if the scores are too few."""
@@ -97,9 +102,17 @@ def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
     studentized = fit.is_mixed_model or not additive
     variance = mixed.posterior.held_out()[1][0] if studentized else np.zeros(len(problem))
     scores: Floats = np.zeros(0)
-    ranks, dispersion, inflation = scores, 0.0, 1.0
+    ranks, dispersion, inflation, power = scores, 0.0, 1.0, 0.0
     if problem.family.has_additive_errors:
-        scores, ranks = _ranked_scores(fit, variance, tested, signed)
+        errors = (problem.y - fit.held_out) / np.sqrt(1 + variance)
+        outlyingness = fit.flags.outlyingness[:, fit.flags.sources(fit.kept_terms)].max(
+            axis=1, initial=0
+        )
+        if fit.is_mixed_model and tested.any():
+            power = _likeliest_power(errors[tested], outlyingness[tested], fit.used[tested])
+        scores, ranks = _ranked_scores(
+            fit, errors / np.sqrt(growth(outlyingness, power)), tested, signed
+        )
     elif not problem.family.has_known_scale and tested.any():
         inflation = fit.mixed.error_variance
         rows = np.flatnonzero(tested)[thin(int(tested.sum()), MOST_SCORES)]
@@ -122,7 +135,21 @@ def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
         error_variance=_variance_for_mean(fit, sampling) if additive else None,
         freedom=residual_freedom(mixed) if additive else None,
         baseline=measure_baseline_errors(mixed.working, mixed.posterior),
+        outlying_power=power,
     )
+
+
+def growth(outlyingness: Floats, power: Floats | float) -> Floats:
+    """The factor by which the variance of a flagged curve's error exceeds that of the others."""
+    return np.clip(outlyingness / TUNING.unusual_beyond, 1, 1e6) ** power
+
+
+def _likeliest_power(errors: Floats, outlyingness: Floats, weights: Floats) -> float:
+    """The power in `growth`, if flagged rows are clearly harder to predict; otherwise 0."""
+    factors = growth(outlyingness, POWERS[:, None])
+    misfit = weights.sum() * np.log(errors**2 / factors @ weights + 1e-300)
+    deviance = misfit + np.log(factors) @ weights + TUNING.parameter_cost * (POWERS > 0)
+    return float(POWERS[deviance.argmin()])
 
 
 def _variance_for_mean(fit: Estimate, sampling: Sampling) -> float:
@@ -134,10 +161,9 @@ def _variance_for_mean(fit: Estimate, sampling: Sampling) -> float:
 
 
 def _ranked_scores(
-    fit: Estimate, variance: Floats, tested: Bools, signed: bool
+    fit: Estimate, scores: Floats, tested: Bools, signed: bool
 ) -> tuple[Floats, Floats]:
     """Return the sorted conformal scores, and the share of a new row's rank up to each."""
-    scores = (fit.problem.y - fit.held_out) / np.sqrt(1 + variance)
     counts = fit.problem.weights * np.where(tested, 1, _tail_shares(fit, np.abs(scores), tested))
     scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
     if fit.is_mixed_model:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdarobust._numerics import median, quantile, robust_sd, thin
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.estimate import Estimate
 from fdarobust.problem import NO_CURVES
 from fdarobust.robust.rows import BULK
@@ -28,7 +28,8 @@ class Fence:
 
     The distance is the length of ``(screen.whitened(curve) - centre) @ root``, and at least
     ``least``. A group of unusual training curves lowers the leverage of its own kind, so its new
-    members pass. No sound training row has an outlyingness over ``far``.
+    members pass. No sound training row has a `novelty` over ``far``. ``set_aside`` is the range of
+    the screen's outlyingness in which most training curves were set aside, if there is one.
     """
 
     screen: Screen
@@ -37,8 +38,13 @@ class Fence:
     centre: Floats
     root: Floats
     least: float
+    set_aside: Floats | None = None
 
-    def outlyingness(self, curves: Floats) -> Floats:
+    def is_like_those_set_aside(self, outlyingness: Floats) -> Bools:
+        low, high = (np.inf, np.inf) if self.set_aside is None else self.set_aside
+        return (low < outlyingness) & (outlyingness < high)
+
+    def novelty(self, curves: Floats) -> Floats:
         """Return each curve's distance, on the scale where the limit is `FLAG_ABOVE`."""
         parts = np.array_split(curves, 1 + curves.size // 2**18)
         distances = [self.distances(_whitened(self.screen, part)) for part in parts]
@@ -66,8 +72,27 @@ def build_fences(fit: Estimate) -> dict[str, Fence]:
         lone &= (flags.outlyingness[rows, k] > FLAG_ABOVE) & ~problem.protected[rows]
         fence = _learn(screen, white[~lone])[0] if lone.any() else fence
         worst = FLAG_ABOVE * fence.distances(white).max() / fence.limit
-        fences[fit.terms[kept[first]].label] = replace(fence, far=max(FAR, 1.01 * worst))
+        fences[fit.terms[kept[first]].label] = replace(
+            fence, far=max(FAR, 1.01 * worst), set_aside=_range_set_aside(fit, k)
+        )
     return fences
+
+
+def _range_set_aside(fit: Estimate, source: int) -> Floats | None:
+    """The range of outlyingness in which bad curves most outnumber the flagged ones that stay."""
+    outlyingness = fit.flags.outlyingness[:, source]
+    rows = np.flatnonzero((outlyingness > FLAG_ABOVE) & (fit.problem.weights > 0))
+    if fit.row_verdicts is None or not fit.row_verdicts.bad_curves[rows].any():
+        return None
+    rows = rows[np.argsort(outlyingness[rows])]
+    balance = 1.0 * fit.row_verdicts.bad_curves[rows] - (fit.weights[rows] > 0)
+    totals = np.concatenate([[0], np.cumsum(balance)])
+    stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
+    start = int(np.argmin(totals[: stop + 1]))
+    # Each end lies halfway to the next curve, and there is no end beyond the last.
+    values = np.concatenate([[FLAG_ABOVE], outlyingness[rows], [np.inf]])
+    low = (values[start] + values[start + 1]) / 2 if start else FLAG_ABOVE
+    return np.array([low, (values[stop] + values[stop + 1]) / 2])
 
 
 def _learn(screen: Screen, white: Floats) -> tuple[Fence, Floats]:

@@ -36,12 +36,21 @@ def votes(deviances: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Member:
-    """One prior's part in an average: its posterior's gains summed by votes, and their total."""
+    """One prior's part in an average: the ``votes`` for each of some ``multiples`` of it."""
 
     prior: Prior
     posterior: Posterior
-    gain: Floats
-    share: float
+    multiples: Floats
+    votes: Floats
+
+    @cached_property
+    def gain(self) -> Floats:
+        """The posterior's gains, summed by the votes."""
+        return self.votes @ self.posterior.gains(self.multiples)
+
+    @property
+    def share(self) -> float:
+        return float(self.votes.sum())
 
 
 @dataclass(frozen=True)
@@ -140,7 +149,7 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
 
     members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)
     for (prior, posterior, multiples, resid, variance), share in zip(scored, shares, strict=True):
-        members.append(Member(prior, posterior, share @ posterior.gains(multiples), share.sum()))
+        members.append(Member(prior, posterior, multiples, share))
         held_out -= share @ resid
         mean_variance += share @ variance
     best = int(np.argmin([each.min() for each in scores]))
@@ -153,11 +162,7 @@ def blend(first: Average, second: Average, share: float) -> Average:
     shares = ((first, share), (second, 1 - share))
     return replace(
         first,
-        members=[
-            replace(m, gain=m.gain * part, share=m.share * part)
-            for each, part in shares
-            for m in each.members
-        ],
+        members=[replace(m, votes=m.votes * part) for each, part in shares for m in each.members],
         held_out=share * first.held_out + (1 - share) * second.held_out,
     )
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fdarobust.fit.fit import Fit
+from fdarobust.inference.averaging import Averaging
 from fdarobust.lasso.path import Path
 from fdarobust.plots.drawing import BLUE, COLOURS, GREY, ORANGE, label_grid, legend, panels, plain
 from fdarobust.terms.base import nonlinear_parents
@@ -100,6 +101,28 @@ def plot_path(fit: Fit, path: Path) -> Figure:
     return figure
 
 
+def plot_averaging(fit: Fit, fits: Averaging) -> Figure:
+    figure, (axes,) = panels(1, size=(5.4, 3.3))
+    is_numeric = fit.outcome.family.has_additive_errors
+    errors = np.sqrt(fits.deviance) if is_numeric else fits.deviance
+    handles: dict[str, Any] = {}
+    for prior in np.unique(fits.prior[:-1]):
+        own = fits.prior == prior
+        (handles["one shape of prior"],) = axes.plot(
+            fits.freedom[own], errors[own], color=GREY, linewidth=0.8
+        )
+    handles["weight in the average"] = axes.scatter(
+        fits.freedom[:-1], errors[:-1], 400 * fits.share[:-1], color=BLUE, alpha=0.6, linewidths=0
+    )
+    handles["the fit returned"] = axes.scatter(
+        fits.freedom[-1], errors[-1], 120, marker="*", color=ORANGE, zorder=3
+    )
+    axes.set(xlabel="Effective degrees of freedom", title="The fits that were averaged")
+    axes.set_ylabel("Held-out RMSE" if is_numeric else "Held-out mean deviance")
+    legend(axes, handles, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
 def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, size=(5.4, 3.3))
     outcome, handles = fit.outcome, dict[str, Any]()
@@ -127,6 +150,7 @@ def plot_search(fit: Fit, table: pd.DataFrame) -> Figure:
     loss = {"classical": "squared error", "huber": "Huber loss × 2"}.get(
         outcome.method, "absolute error"
     )
+    loss = loss if outcome.family.has_additive_errors else "deviance"
     loss = loss if outcome.quantile is None else "check loss × 2"
     score = (
         f"Held-out mean {loss}"

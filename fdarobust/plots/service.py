@@ -76,10 +76,10 @@ def plot_monitor(
     """
     has_residuals = "observed" in table and table["observed"].notna().any()
     figure, axes = panels(1 + has_residuals, 1, size=(8.5, 2.8) if has_residuals else (6.3, 2.4))
-    trusted, sizes = table["trusted"].to_numpy(), table["outlyingness"].to_numpy()
+    trusted, sizes = table["trusted"].to_numpy(), table["novelty"].to_numpy()
     handles = _points(axes[0], sizes, {"trusted": trusted, "not trusted": ~trusted})
     handles["limit"] = axes[0].axhline(FLAG_ABOVE, color="black", linestyle="--", lw=0.8)
-    axes[0].set_ylabel("Outlyingness")
+    axes[0].set_ylabel("Novelty")
     if np.nanmax(sizes) > 10 * FLAG_ABOVE:
         compress(axes[0], "y", FLAG_ABOVE)
     axes[0].set_ylim(bottom=0)

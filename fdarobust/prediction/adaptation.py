@@ -125,9 +125,9 @@ def _shifted(fit: Fit, shifts: dict[str, Floats], standards: dict[str, Floats]) 
     return replace(fit, layout=layout, terms=terms).with_parts(curve_models=models)
 
 
-def _outlyingness(fit: Fit, rows: Predictors) -> dict[str, Floats]:
+def _novelty(fit: Fit, rows: Predictors) -> dict[str, Floats]:
     return {
-        curve.name: fit.fences[curve.name].outlyingness(values)
+        curve.name: fit.fences[curve.name].novelty(values)
         for curve, values in zip(fit.layout.inputs, rows.treated, strict=True)
         if curve.name in fit.fences
     }
@@ -136,7 +136,7 @@ def _outlyingness(fit: Fit, rows: Predictors) -> dict[str, Floats]:
 def _has_sound_curves(fit: Fit, rows: Predictors) -> Bools:
     """All but the worst of the standards that lie far out, also beside the other standards."""
     excess: Floats = np.zeros(len(rows.scalars))
-    for sizes in _outlyingness(fit, rows).values():
+    for sizes in _novelty(fit, rows).values():
         excess = np.maximum(excess, sizes / max(FAULTY_BEYOND * float(median(sizes)), FLAG_ABOVE))
     ranks = np.argsort(np.argsort(-excess)) + 1
     return (excess <= 1) | (ranks > MOST_BAD * len(excess))
@@ -145,13 +145,13 @@ def _has_sound_curves(fit: Fit, rows: Predictors) -> Bools:
 def _with_wider_fences(fit: Fit, rows: Predictors, sound: Bools) -> Fit:
     """Move each limit out, if need be, until the standards are as typical as training curves."""
     count, fences = sound.sum(), dict(fit.fences)
-    for name, sizes in _outlyingness(fit, rows).items():
+    for name, sizes in _novelty(fit, rows).items():
         # The standards gave the shift, so they lie nearer than new curves will.
         held_out = sizes[sound] * np.sqrt((count + 1) / (count - 1))
         least, most = float(median(held_out)) * np.array([TIMES_TYPICAL, MOST_TIMES_TYPICAL])
         limit = float(np.clip(MARGIN * held_out.max(), least, most))
         factor = max(limit / FLAG_ABOVE, 1.0)
-        fences[name] = replace(fences[name], limit=factor * fences[name].limit)
+        fences[name] = replace(fences[name], limit=factor * fences[name].limit, set_aside=None)
     return fit.with_parts(fences=fences)
 
 
@@ -178,6 +178,7 @@ def _with_update(fit: Fit, found: Update) -> Fit:
     changes = np.split(unit * found.change, np.cumsum(sizes)[:-1])
     calibration = replace(
         fit.calibration,
+        outlying_power=0.0,  # the screen is that of the first instrument
         covariance=found.covariance,
         studentized=True,
         usual_variance=max(found.usual_variance, fit.calibration.usual_variance),

@@ -18,6 +18,7 @@ from fdarobust.exceptions import NotAvailableError
 from fdarobust.families import Family
 from fdarobust.families.base import Predictive, interval_levels
 from fdarobust.fit.fit import Fit
+from fdarobust.inference.conformal import growth
 from fdarobust.inference.novelty import FAR
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.robust.screen import FLAG_ABOVE
@@ -90,9 +91,12 @@ class Forecast:
         """Return the two ends, (2, n), of the interval for a new response."""
         calibration, unit = self.fit.calibration, self.fit.outcome.units.y_scale
         low, high = calibration.offsets(alpha)
+        variance = calibration.inflation * (self._values.variance + self._subject_variance)
+        if calibration.outlying_power:
+            variance = (1 + variance) * growth(self.outlyingness, calibration.outlying_power) - 1
         new = Predictive(
             linear=self.linear,
-            variance=calibration.inflation * (self._values.variance + self._subject_variance),
+            variance=variance,
             gap_variance=self._gap_variance,
             error_limits=(unit * low, unit * high),
             dispersion=calibration.dispersion,
@@ -114,13 +118,31 @@ class Forecast:
         return self.linear + special.stdtrit(calibration.freedom, levels) * sd
 
     @cached_property
+    def _screened(self) -> dict[str, Floats]:
+        """The outlyingness of each curve in use, by its term's name, as for a training row."""
+        fences, pairs = (
+            self.fit.fences,
+            zip(self.fit.layout.inputs, self.predictors.treated, strict=True),
+        )
+        return {
+            curve.name: fences[curve.name].screen.outlyingness(values)
+            for curve, values in pairs
+            if curve.name in fences
+        }
+
+    @cached_property
+    def outlyingness(self) -> Floats:
+        each = list(self._screened.values())
+        return np.max(each, axis=0) if each else np.zeros(len(self.linear))
+
+    @cached_property
     def distances(self) -> dict[str, Floats]:
-        """For each curve in use and each covariate, an outlyingness whose limit is `FLAG_ABOVE`."""
+        """For each curve in use and each covariate, a novelty whose limit is `FLAG_ABOVE`."""
         fit = self.fit
         found: dict[str, Floats] = {}
         for curve, values in zip(fit.layout.inputs, self.predictors.treated, strict=True):
             if curve.name in fit.fences:
-                own = fit.fences[curve.name].outlyingness(values)
+                own = fit.fences[curve.name].novelty(values)
                 found[curve.source] = np.maximum(own, found.get(curve.source, own))
         for name, (centre, reach) in zip(fit.layout.covariates, fit.ranges, strict=True):
             found[name] = FLAG_ABOVE * np.abs(self.predictors.covariates[name] - centre) / reach
@@ -142,7 +164,7 @@ class Forecast:
         return {k: sources[k].patchy(filled.get(k), len(self.linear)) for k in self._sources}
 
     def trust(self) -> pd.DataFrame:
-        """Each row's ``outlyingness``, ``trusted`` and ``reason``."""
+        """Each row's ``outlyingness``, ``novelty``, ``trusted`` and ``reason``."""
         calibration = self.fit.calibration
         usual = 1 + calibration.usual_variance
         room = MOST_VARIANCE * usual - 1 - calibration.between
@@ -152,14 +174,26 @@ class Forecast:
         unit = self.fit.assessment.scale
         causes = [
             (distances.max(axis=0) > FLAG_ABOVE, names[distances.argmax(axis=0)]),
+            *(
+                (
+                    self.fit.fences[name].is_like_those_set_aside(each),
+                    f"{name} is like the curves set aside",
+                )
+                for name, each in self._screened.items()
+            ),
             *((rows, f"over half of {name} is missing") for name, rows in self.patchy.items()),
             (self._gap_variance > (MOST_VARIANCE - 1) * usual * unit**2, "gaps hide too much"),
             (leverage > FLAG_ABOVE, "the model extrapolates"),
         ]
         reason = np.select([rows for rows, _ in causes], [why for _, why in causes], "")
-        outlyingness = np.maximum(distances.max(axis=0), leverage)
+        novelty = np.maximum(distances.max(axis=0), leverage)
         return pd.DataFrame(
-            {"outlyingness": outlyingness, "trusted": reason == "", "reason": reason}
+            {
+                "outlyingness": self.outlyingness,
+                "novelty": novelty,
+                "trusted": reason == "",
+                "reason": reason,
+            }
         )
 
     def table(self, alpha: float, which: str = "mean") -> pd.DataFrame:

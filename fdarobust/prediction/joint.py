@@ -94,7 +94,7 @@ class JointForecast(Forecast):
         distances = FLAG_ABOVE * limits.distances(self._scores) / limits.limit
         apart = table["trusted"] & (distances > FLAG_ABOVE)
         return table.assign(
-            outlyingness=np.maximum(table["outlyingness"], distances),
+            novelty=np.maximum(table["novelty"], distances),
             trusted=table["trusted"] & ~apart,
             reason=table["reason"].mask(apart, "it is like none of the classes"),
         )

@@ -187,15 +187,20 @@ class CurveResults(ResultsBase):
         return plot_path(self._fit, self._of_lasso(self._fit.path))
 
     def plot_cv(self) -> Figure:
-        """Plot `cv_results`.
+        """Plot the held-out error of the fits among which the method chose.
+
+        For the default method these are the fits that it averaged, against their effective degrees
+        of freedom. For a group lasso they are `cv_results`.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        from fdarobust.plots.model import plot_search
+        from fdarobust.plots.model import plot_averaging, plot_search
 
         self._require_curves("plot_cv")
+        if self._fit.averaging is not None:
+            return plot_averaging(self._fit, self._fit.averaging)
         if self._fit.search is None:
             raise NotAvailableError(
                 "There was no search, since lam and phi were both given. Leave one out."

@@ -153,7 +153,7 @@ def _validation(results: Any, data: Any, options: dict[str, Any]) -> Iterator[st
     doubted = frame[frame["predicted"].notna() & ~frame["trusted"]]
     if len(doubted):
         yield _paragraph(f"Predictions that are not trusted: {len(doubted)}.")
-        yield _table(doubted.filter(["observed", "predicted", "outlyingness", "reason"]))
+        yield _table(doubted.filter(["observed", "predicted", "novelty", "reason"]))
 
 
 def _set_aside(results: Any) -> Iterator[str]:

@@ -30,13 +30,7 @@ class EffectResults(CurveResults):
         Under the default method they allow for every candidate curve, kept or not, so a covariate
         gets none of the effect of a curve that it goes with. See also `prediction_params`.
         """
-        has_covariates = len(self._fit.layout.coding.names) > 1
-        adjustments = self._fit.scalar_errors.adjustments if has_covariates else None
-        if adjustments is None:
-            return self.prediction_params
-        return self.prediction_params + self._by_column(
-            self._fit.outcome.units.y_scale * adjustments
-        )
+        return self._by_column(self._fit.params)
 
     def _by_column(self, values: Floats) -> pd.Series:
         """Label a value for each scalar column, and leave out those that results do not show."""
@@ -64,10 +58,7 @@ class EffectResults(CurveResults):
     @property
     def _prediction_scalars(self) -> pd.Series:
         """With the intercept, which in a Cox model gives the average row a hazard ratio of 1."""
-        units, coefficients = self._fit.outcome.units, self._fit.outcome.coefficients
-        values = units.y_scale * self._fit.reporting.of(coefficients)
-        values[0] += units.y_centre
-        return pd.Series(values, index=list(self._fit.layout.coding.names))
+        return pd.Series(self._fit.prediction_params, index=list(self._fit.layout.coding.names))
 
     @property
     def bse(self) -> pd.Series:

@@ -38,7 +38,7 @@ def outlier_table(fit: Fit) -> pd.DataFrame:
     # The last column stands for no curve, so that a model without curves has a worst one too.
     by_term = np.column_stack([of_curves, np.full(len(problem), -1e9)])
     in_model, curve = any_in_row(flagged & kept), any_in_row(flagged)
-    passed_over = in_model[:, None] & ~np.append(kept, True)
+    passed_over = (in_model | ~curve & kept.any())[:, None] & ~np.append(kept, True)
     worst = np.where(passed_over, -np.inf, by_term).argmax(axis=1)
     verdict = _verdicts(estimate, rulings < 0)
 

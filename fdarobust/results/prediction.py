@@ -53,10 +53,11 @@ class Prediction:
         DataFrame
             ``predicted``; ``obs_ci_lower`` and ``obs_ci_upper``, for a new response;
             ``mean_ci_lower`` and ``mean_ci_upper``, for its mean, which are the only interval of
-            a linear predictor on another scale; ``outlyingness``, which is about 1 for a typical
-            row; ``trusted``, which is False from an outlyingness of 3 or where gaps hide too
-            much; and the ``reason`` for that. With ``repair=True``, ``mended`` counts the points
-            that were replaced.
+            a linear predictor on another scale; ``outlyingness``, as in ``outlier_report``;
+            ``novelty``, which is about 1 for a row like those kept; ``trusted``, which is False
+            from a novelty of 3, for a curve like those set aside, or where gaps hide too much; and
+            the ``reason`` for that. With ``repair=True``, ``mended`` counts the points that were
+            replaced.
         """
         require_share("alpha", alpha)
         fit = self._forecast.fit

@@ -27,16 +27,18 @@ def reasons(outcome: Outcome) -> list[str]:
 
 def _reason(outcome: Outcome, j: int, step: str) -> str:
     if step == "lasso" and not outcome.nearness[j] > 0:
-        return "lasso: no pull at all"
+        return "no variation to fit"
     if outcome.penalty_weights[j] == 0:
         return "select=False"
     if step == "lasso":
-        return f"lasso: pull {np.floor(100 * outcome.nearness[j]):.0f}% of lam"
+        return f"lasso: score {np.floor(100 * outcome.nearness[j]):.0f}% of lam"
     if outcome.evidence is None:
         return "kept by the lasso"
     evidence, needed = outcome.evidence[j], outcome.evidence_needed
     if outcome.shared[j]:
         return f"joint evidence {evidence:.1f} > {needed:.1f}"
+    if outcome.asked_nonlinear and not step and not evidence >= needed:
+        return "in the nonlinear part"
     comparison = f"evidence {evidence:.1f} {'<' if evidence < needed else '>'} {needed:.1f}"
     return f"pruned: {comparison}" if step else comparison
 

@@ -84,7 +84,7 @@ class ServiceResults(EffectResults, RowResults):
     ) -> Figure:
         """Plot control charts of new rows in their order, to show when `adapt` is needed.
 
-        The first has each row's outlyingness. If any row has a response, the second has the
+        The first has each row's novelty. If any row has a response, the second has the
         residuals within their prediction limits and, for a Gaussian response, their moving
         average, which signals a drift.
 

@@ -12,6 +12,7 @@ from fdarobust.data.labels import show_axis
 from fdarobust.fit.fit import Fit
 from fdarobust.results.proportionality import doubts
 from fdarobust.results.reports import reasons
+from fdarobust.results.row_notes import all_rows_notes, misfit_notes
 from fdarobust.results.service_notes import adaptation_notes, repair_notes
 from fdarobust.results.stretches import list_stretches
 from fdarobust.results.tables import Grid, Page, number
@@ -40,7 +41,10 @@ def summarise(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Page:
     if len(scalars):
         grids.append(_scalars(fit, scalars, alpha))
     grids.append(side_by_side(*_tuning(fit)))
-    return Page(grids, [*adaptation_notes(fit), *_advice(fit), *repair_notes(fit), *_notes(fit)])
+    of_rows = [*misfit_notes(fit), *all_rows_notes(fit, scalars.iloc[:, 0], scalars.iloc[:, 1])]
+    return Page(
+        grids, [*adaptation_notes(fit), *of_rows, *_advice(fit), *repair_notes(fit), *_notes(fit)]
+    )
 
 
 def _scalars(fit: Fit, scalars: pd.DataFrame, alpha: float) -> Grid:
@@ -83,7 +87,7 @@ def describe_data(fit: Fit) -> dict[str, str]:
         lines["Flagged but kept"] = str(fit.assessment.n_unusual)
     for option, count in ("keep=", outcome.n_ruled_in), ("drop=", outcome.n_ruled_out):
         if count:
-            lines[f"Rows in {option}"] = str(count)
+            lines[f"Rows in {option}"] = "all" if count == outcome.nobs else str(count)
     if fit.curves:
         lines["Curves kept"] = f"{fit.kept_curves.sum()} of {len(fit.curves)}"
     if outcome.family.link_scale:
@@ -149,6 +153,14 @@ def _tuning(fit: Fit) -> tuple[dict[str, str], dict[str, str]]:
     left, right = {"Method": outcome.method}, {"Converged": "yes" if outcome.converged else "NO"}
     if outcome.huber_threshold is not None:
         left["Huber threshold"] = number(outcome.huber_threshold)
+    if outcome.method == "robust" and outcome.quantile is None:
+        # The lasso only started this fit, so its settings do not describe it.
+        if fit.curves:
+            left["Curves chosen by"], right["Evidence needed"] = (
+                "evidence",
+                f"{outcome.evidence_needed:.1f}",
+            )
+        return left, right
     if outcome.penalty != "lasso":
         left["Penalty"] = outcome.penalty
     if fit.curves and fit.optimum is not None:
@@ -203,6 +215,8 @@ def _notes(fit: Fit) -> Iterator[str]:
     yield "* Optimistic: the same rows tuned the fit. validate() gives an honest figure."
     if kept.any():
         yield "Effect is the standard deviation of a curve's part of the fitted values."
+    if fit.curves and outcome.evidence is not None:
+        yield "Evidence is the rise in -2 log marginal likelihood without the curve."
     for term, coef in zip(fit.curves, outcome.coefficients.blocks, strict=False):
         if term.curve.options.regions and coef.any():
             grid = show_axis(term.curve.grid, fit.layout.sources[term.curve.source].axis)
@@ -211,7 +225,7 @@ def _notes(fit: Fit) -> Iterator[str]:
             spans = ", ".join(ends["start"] + " to " + ends["end"])
             yield f"Regions of {term.curve.name}: {spans}. Its coefficient is zero elsewhere."
     if outcome.shared.any():
-        yield "Curves with joint evidence are too weak to keep singly, but help together."
+        yield "Curves with joint evidence share one prior scale, and were kept together."
     adjustments = fit.scalar_errors.adjustments
     if adjustments is not None and adjustments.any():
         yield (

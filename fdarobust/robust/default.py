@@ -55,11 +55,16 @@ class DefaultEstimate(Estimate):
         if self.problem.family.has_baseline and self.linear_fit is None:
             final = with_own_baseline(found.fit)
             found = replace(found, fit=final, converged=found.converged and final.converged)
-        self.found, self.choice = found, found.choice
+        self.found, self.choice, self.row_verdicts = found, found.choice, found.verdicts
         self.problem = self.problem.with_nuisance_of(found.fit.working.problem)
         self.problem = replace(self.problem, family=fitted_family(found.fit))
         self.converged = found.converged and (self._tuned is None or self._tuned.fit.converged)
         self.coefficients = found.fit.coefficients
+
+    def keeping_all(self) -> Estimate:
+        problem = self.setup.problem
+        protected = replace(problem, protected=problem.weights > 0)
+        return DefaultEstimate(replace(self.setup, problem=protected))
 
     def _eligible(self, start: Start) -> list[int]:
         """The blocks that vary and that the user's ``lam`` has not shut out."""

@@ -28,7 +28,7 @@ class Place:
 
     Attributes
     ----------
-    kind : {"fit", "fitted", "scalar", "covariate", "curve", "subject"}
+    along : {"fit", "fitted", "scalar", "covariate", "curve", "subject"}
         Where the fit with every row follows them; along the fitted values, a scalar column or a
         covariate; among the unusual values of a curve outside the model; or within subjects.
     position : int
@@ -36,7 +36,7 @@ class Place:
     end : {"high", "low", "both", ""}
     """
 
-    kind: str
+    along: str
     position: int = 0
     end: str = ""
 
@@ -59,11 +59,11 @@ def find_pattern(
     for place, values in _orderings(missed, robust, everyone, flags):
         found = tilt_evidence(values[judged], missed[judged])
         # Two misses in one subject each count the other.
-        evidence[place] = found / 2 if place.kind == "subject" else found
+        evidence[place] = found / 2 if place.along == "subject" else found
     needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1) * size)
     shown = [place for place in evidence if evidence[place] > needed]
     # The fit with every row follows any pattern, so it is named only if no plainer place is.
-    return max(shown, key=lambda place: (place.kind != "fit", evidence[place]), default=None)
+    return max(shown, key=lambda place: (place.along != "fit", evidence[place]), default=None)
 
 
 def tilt_evidence(values: Floats, missed: Floats) -> float:

@@ -38,7 +38,7 @@ class FlaggedRows:
     @cached_property
     def kept(self) -> Bools:
         """Of four choices, from all the candidates to none, the one with the least regret."""
-        candidates = self._candidates
+        candidates = self.candidates
         is_predicted = self._with(candidates).deviance < self._loss_of_no_prediction
         predicted = candidates & is_predicted & (self.isolation < TUNING.far_out)
         # A fit without the isolated curves judges them, so that they cannot vouch for each other.
@@ -53,10 +53,10 @@ class FlaggedRows:
         if not self._responses_differ:
             # Then company is no excuse for lying far out, since faults can be alike.
             isolation = np.maximum(isolation, self.outlyingness / TUNING.far_out)
-        held_out = self._with(self._candidates)
+        held_out = self._with(self.candidates)
         if_real = _density(held_out, self._own_scale(held_out))
         probability = if_real / (if_real + self._density_if_bad(isolation) + 1e-300)
-        return np.where(self._candidates, probability, self.core)
+        return np.where(self.candidates, probability, self.core)
 
     def _regret(self, kept: Bools) -> float:
         counts, without = self.refits.problem.weights, self.refits.on(self.core)
@@ -84,7 +84,7 @@ class FlaggedRows:
         return self.isolation < TUNING.unusual_beyond
 
     @cached_property
-    def _candidates(self) -> Bools:
+    def candidates(self) -> Bools:
         """The flagged rows less their own bad responses, which are judged on their own scale.
 
         The first cut is tight, so that several bad responses cannot mask each other.
@@ -103,8 +103,8 @@ class FlaggedRows:
     @cached_property
     def _responses_differ(self) -> bool:
         """Whether the candidates' responses are unlike the core's. Faults strike at random."""
-        rows = self.core | self._candidates
-        y, marks = self.refits.problem.y[rows], 1.0 * self._candidates[rows]
+        rows = self.core | self.candidates
+        y, marks = self.refits.problem.y[rows], 1.0 * self.candidates[rows]
         evidence = max(tilt_evidence(order, marks) for order in (y, -y, np.abs(y - median(y))))
         return evidence > TUNING.parameter_cost
 
@@ -126,7 +126,7 @@ class FlaggedRows:
     @cached_property
     def _loss_of_no_prediction(self) -> Floats:
         """The expected loss if a row were predicted by another row's response."""
-        return self._null_loss + self._mean(self._null_loss, self.core | self._candidates)
+        return self._null_loss + self._mean(self._null_loss, self.core | self.candidates)
 
     @cached_property
     def _core_scale(self) -> float:

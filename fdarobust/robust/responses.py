@@ -68,9 +68,10 @@ def fit_mixture(held_out: HeldOut, judged: Bools, faults: Bools) -> Mixture:
 
     share = shares[best_share, 0, 0]
     is_bad = share * if_bad > (1 - share) * if_sound[best_law]
-    if family.has_additive_errors:
-        # Or else each row that left would shrink the scale, and take the next one with it.
-        is_bad &= np.abs(laws.standardised) > TUNING.unusual_beyond
+    # A fault must also lie far out, or each row that left would shrink the scale and take the next.
+    is_bad &= np.abs(laws.standardised) > (
+        TUNING.unusual_beyond if family.has_additive_errors else 2
+    )
     is_bad &= judged & ~problem.protected & family.may_be_fault(problem.y, problem.weights)
     discounts = laws.discounts.get(int(best_law))
     return Mixture(held_out, is_bad, float(scores.max()), laws.standardised, discounts)

@@ -40,8 +40,8 @@ class Verdicts:
         The problem with a weight of 1 on each row that stays, and of 0 on the others.
     discounts : (n,)
         Further weights, under 1 in a heavy tail.
-    bad_responses : (n,)
-        The unflagged rows that are set aside.
+    bad_responses, bad_curves : (n,)
+        The unflagged rows that are set aside, and the flagged ones that go for their predictors.
     doubted : (n,)
         Flagged rows that are more likely bad than not, whether or not they stay.
     """
@@ -49,6 +49,7 @@ class Verdicts:
     working: Working
     discounts: Floats
     bad_responses: Bools
+    bad_curves: Bools
     doubted: Bools
     misfit: Misfit | None = None
     converged: bool = True
@@ -56,7 +57,7 @@ class Verdicts:
     @classmethod
     def keeping_all(cls, working: Working) -> Verdicts:
         count = len(working.weights)
-        return cls(working, np.ones(count), *np.zeros((2, count), dtype=bool))
+        return cls(working, np.ones(count), *np.zeros((3, count), dtype=bool))
 
     @property
     def kept(self) -> Bools:
@@ -78,11 +79,12 @@ def judge_rows(working: Working, prior: Prior, flags: Flags, starts: Sequence[Bo
     mixture = find_bad_responses(refits, judged, starts)
     mixture, misfit = _keep_patterned_misses(refits, judged, mixture, flags)
     core = judged & ~mixture.faults
-    kept, doubted = core, np.zeros_like(core)
+    kept, bad_curves, doubted = core, np.zeros_like(core), np.zeros_like(core)
     if flagged.any():
         measures = flags.worst_outlyingness(prior.terms), flags.strangeness(prior.terms)
         decision = FlaggedRows(refits, core, flagged, *measures, mixture.faults)
-        kept, doubted = core | decision.kept, flagged & (decision.probability_real < 0.5)
+        kept, bad_curves = core | decision.kept, decision.candidates & ~decision.kept
+        doubted = flagged & (decision.probability_real < 0.5)
 
     discounts = np.ones(len(problem))
     if misfit is None and mixture.discounts is not None:
@@ -90,7 +92,9 @@ def judge_rows(working: Working, prior: Prior, flags: Flags, starts: Sequence[Bo
         if find_pattern(1 - proposed, core, mixture.held_out, mixture.held_out, flags) is None:
             discounts = proposed
     working = refits.on(kept).fit.working
-    return Verdicts(working, discounts, mixture.faults, doubted, misfit, mixture.converged)
+    return Verdicts(
+        working, discounts, mixture.faults, bad_curves, doubted, misfit, mixture.converged
+    )
 
 
 def _flagged(working: Working, prior: Prior, flags: Flags) -> Bools:
@@ -122,6 +126,6 @@ def _keep_patterned_misses(
         faults = mixture.faults & (sizes > TUNING.widening * sizes[mixture.faults].min())
         again = fit_mixture(refits.on(judged & ~faults), judged, faults)
         mixture = replace(again, faults=again.faults & faults, converged=mixture.converged)
-    if first_place is None:
+    if first_place is None or np.array_equal(accused, mixture.faults):
         return mixture, None
     return mixture, Misfit(first_place, accused & ~mixture.faults)

@@ -22,6 +22,7 @@ from fdarobust.fit.joint import JointEffects
 from fdarobust.fit.parts import (
     Adaptation,
     Assessment,
+    KeptMisses,
     Optimum,
     Outcome,
     Subjects,
@@ -32,6 +33,7 @@ from fdarobust.formula.scalars import Coding, ColumnRun, FactorCoding
 from fdarobust.formula.scope import StoredName
 from fdarobust.formula.stateful import Learnt
 from fdarobust.formula.transforms import Operand, Transform
+from fdarobust.inference.averaging import Averaging
 from fdarobust.inference.bands import Uncertainty
 from fdarobust.inference.baseline_errors import BaselineErrors
 from fdarobust.inference.conformal import Calibration
@@ -97,6 +99,8 @@ CLASSES: dict[str, Any] = {
     "curve_law": CurveLaw,
     "adaptation": Adaptation,
     "path": Path,
+    "averaging": Averaging,
+    "misfit": KeptMisses,
     "outcome": Outcome,
     "optimum": Optimum,
     "subjects": Subjects,

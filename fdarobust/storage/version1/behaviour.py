@@ -35,5 +35,5 @@ class CurveModelWithoutErrors(CurveModel):
 class ScreenFence(Fence):
     """It measures a curve by the screen's own outlyingness."""
 
-    def outlyingness(self, curves: Floats) -> Floats:
+    def novelty(self, curves: Floats) -> Floats:
         return FLAG_ABOVE / self.limit * self.screen.outlyingness(curves)
