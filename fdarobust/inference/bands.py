@@ -14,12 +14,12 @@ from scipy import special
 from fdarobust._typing import Floats, Ints
 from fdarobust.estimate import Estimate
 from fdarobust.inference.baseline_errors import measure_baseline_errors
+from fdarobust.inference.leverage import leverage_factors, row_weights
 from fdarobust.inference.mixture import STEEP, Errors, weigh_priors
 from fdarobust.inference.sandwich import Sampling, error_variance, residual_freedom
 from fdarobust.mixed.regression import compress
 from fdarobust.problem import Problem
 from fdarobust.regions.refit import with_regions
-from fdarobust.robust.rows import BULK
 from fdarobust.robust.search import priors_around
 from fdarobust.terms.linear import LinearTerm
 
@@ -111,9 +111,9 @@ def measure_uncertainty(
         priors += [mixed.prior.reshaped(working.problem.blocks, shape) for shape in STEEP]
     if fit.is_mixed_model and not with_support:
         # The estimate may have bent to make faulty curves harmless; the band must not follow it.
-        unusual = fit.flags.unusual(mixed.prior.terms) & ~fit.problem.protected
-        unusual &= fit.flags.strangeness(mixed.prior.terms) > BULK
-        working = working.reweighted(working.weights * ~unusual)
+        working = working.reweighted(
+            working.weights * row_weights(leverage_factors(fit)[:, mixed.prior.terms])
+        )
     components = weigh_priors(working, priors, CAUTIOUS_PARSIMONY if cautious else PARSIMONY)
     variance = error_variance(fit, sampling)
 

@@ -15,7 +15,7 @@ import numpy as np
 from fdarobust._typing import Bools, Floats
 from fdarobust.estimate import Estimate
 from fdarobust.families import Gaussian
-from fdarobust.inference.leverage import leverage_factors, with_bounded_leverage
+from fdarobust.inference.leverage import leverage_factors, row_weights, with_bounded_leverage
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.mixed import average, reml
 from fdarobust.mixed.prior import Prior, Shape
@@ -52,7 +52,7 @@ def control_for_curves(fit: Estimate, sampling: Sampling) -> Controlled | None:
     if not linked.any():
         return None
 
-    weights = working.weights * factors[:, linked.any(axis=0)].min(axis=1) ** 2
+    weights = working.weights * row_weights(factors[:, linked.any(axis=0)])
     working = working.reweighted(weights)
     controls, columns = [], []
     spare_rows = np.count_nonzero(working.counts) - problem.scalars.shape[1]

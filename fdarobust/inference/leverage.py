@@ -22,6 +22,11 @@ def leverage_factors(fit: Estimate) -> Floats:
     return np.where(fit.problem.protected[:, None], 1, far**-POWER)
 
 
+def row_weights(factors: Floats) -> Floats:
+    """Return the weights that give whole rows the leverage of their most drawn-in curve."""
+    return factors.min(axis=1, initial=1) ** 2
+
+
 def with_bounded_leverage(blocks: list[Block], factors: Floats) -> list[Block]:
     """Multiply each block's rows by their ``factors``. A row of zeros is the usual curve."""
     return [

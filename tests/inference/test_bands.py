@@ -183,3 +183,14 @@ def test_the_errors_of_free_columns_against_the_dense_posterior():
     errors = component.errors(0, mean[own], np.array([1, 2]), {}, variance=1.0)
     np.testing.assert_allclose(errors.shifts, 0, atol=1e-7)
     np.testing.assert_allclose(errors.covariance(12), covariance[own, own], atol=1e-8)
+
+
+def test_the_band_does_not_follow_an_estimate_that_bent_to_faulty_curves():
+    held = []
+    for seed in range(10):
+        sample = simulate(150, 1, **ROUGH, n_points=60, seed=seed)
+        x = sample.curves["x1"].copy()
+        x[:22, 20:26] += 10 * x.std()
+        results = fr.FunctionalLinearModel(sample.y, pd.DataFrame(x, columns=sample.grid)).fit()
+        held.append(holds(results.conf_band("x", simultaneous=True), sample.betas["x1"]) == 1)
+    assert np.mean(held) >= 0.9
