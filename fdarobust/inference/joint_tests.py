@@ -11,7 +11,6 @@ from fdarobust._typing import Floats
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.inference.significance import (
     MOST_RETUNED,
-    UNDERSMOOTHING,
     alternatives_for,
     nonlinear_block,
     null_prior,
@@ -88,5 +87,5 @@ def _without_scalars(working: Working, columns: Sequence[int]) -> Working:
 
 def _residuals(posterior: Posterior, columns: Floats, power: float) -> Floats:
     """Return the null model's whitened residuals. The k-th component has the variance 1 / k."""
-    resid = posterior.whiten(columns, UNDERSMOOTHING, power)
+    resid = posterior.whiten(columns, power=power)
     return decorrelated(resid, resid, np.ones(len(resid))) / np.sqrt(1 + np.arange(resid.shape[1]))

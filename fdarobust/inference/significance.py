@@ -37,8 +37,6 @@ NONLINEAR_ALTERNATIVES = {3.0: 0.25, 10: 0.25}
 MOST_AXES = 50
 # Another curve is allowed for on far less evidence than would select it.
 SOME_EVIDENCE = 0.5
-# And it is smoothed less than predicts best, so that a correlated curve gets none of its effect.
-UNDERSMOOTHING = 4.0
 # With more curves kept than this, the others' priors hardly change when one is left out.
 MOST_RETUNED = 12
 # The corners of Hampel's psi function, in robust standard deviations.
@@ -124,7 +122,7 @@ def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Float
     Without the bound, faults could pass for noise in a model that lacks the curve.
     """
     regression = posterior.regression
-    resid = posterior.whiten(regression.y[:, None], UNDERSMOOTHING)[:, 0]
+    resid = posterior.whiten(regression.y[:, None])[:, 0]
     counts = sampling.copies * (regression.precision > 0)
     if not fit.is_mixed_model or not fit.problem.family.has_additive_errors or not counts.any():
         return resid
@@ -153,7 +151,7 @@ def score_test(
     hat = regression.whiten(regression.scalar_scores)
     pvalues, shares = [], []
     for columns, alternatives in candidates:
-        white = posterior.whiten(columns, UNDERSMOOTHING, power)
+        white = posterior.whiten(columns, power=power)
         strength, axes = np.linalg.eigh(white.T @ white)
         strength, axes = strength[-MOST_AXES:], axes[:, -MOST_AXES:]
         seen = strength > 1e-13 * (regression.precision @ np.vecdot(columns, columns)) + 1e-200

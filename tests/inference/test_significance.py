@@ -101,3 +101,12 @@ def test_after_loading(tmp_path, count):
     results = model(sample.formula, sample.data).fit()
     results.save(tmp_path / "model")
     pd.testing.assert_frame_equal(fr.load(tmp_path / "model").curve_tests(), results.curve_tests())
+
+
+def test_an_idle_curve_beside_strong_ones():
+    found = []
+    for seed in range(12):
+        sample = simulate(100, 8, betas=3, **ROUGH | {"noise": 0.5}, seed=seed)
+        found.extend(pvalues(sample.formula, sample.data).iloc[3:])
+    assert np.mean(np.array(found) < 0.05) <= 0.12
+    assert np.mean(found) > 0.4
