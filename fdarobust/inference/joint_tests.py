@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdarobust._typing import Floats
+from fdarobust.inference.leverage import leverage_factors
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.inference.significance import (
     MOST_RETUNED,
     alternatives_for,
+    bounded_blocks,
     nonlinear_block,
     null_prior,
     score_test,
+    without_free_columns,
 )
 from fdarobust.joint.estimate import JointEstimate, decorrelated, leading_columns
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.working import Working
-from fdarobust.robust.flags import blanked
 from fdarobust.terms.base import is_derived, nonlinear_parents
 from fdarobust.terms.linear import plain_curves
 
@@ -39,11 +41,9 @@ def measure_joint_tests(
 ) -> JointTests:
     """``scalar_terms`` has the positions of each scalar term's columns."""
     kept, derived = fit.coefficients.kept, is_derived(fit.terms)
-    unusual = fit.flags.terms & ~fit.problem.protected[:, None]
-    # A dropped curve's faults were never judged.
-    blocks = blanked(fit.problem, unusual & ~kept).blocks
+    bounded, blocks = bounded_blocks(fit.problem.blocks, leverage_factors(fit), kept)
     curves = plain_curves(fit.curves) if fit.options.nonlinear else []
-    bends = {j: nonlinear_block(j, fit.curves[j], blocks[j]) for j in curves}
+    bends = {j: nonlinear_block(j, fit.curves[j], bounded[j]) for j in curves}
     # Fixed kernels of single curves stand in for the kernel, so that one can be left out.
     stand_ins = {j: len(blocks) + k for k, j in enumerate(nonlinear_parents(fit.terms))}
     problem = replace(fit.weighing.problem, blocks=[*blocks, *(bends[j] for j in stand_ins)])
@@ -54,18 +54,13 @@ def measure_joint_tests(
     common = null_prior(working, selected, [*stand_ins.values(), *dropped])
     of_terms = np.full(len(kept), np.nan)
     for j in np.flatnonzero(~derived).tolist():
-        null, block = working.reweighted(working.weights * ~unusual[:, j]), blocks[j]
-        if block.n_free:  # its free columns are no part of the null model either
-            block = replace(block, n_free=0)
-            others = [*problem.blocks[:j], block, *problem.blocks[j + 1 :]]
-            null = replace(null, problem=replace(problem, blocks=others))
-        prior = common.without([j])
+        null, prior = without_free_columns(working, j), common.without([j])
         if j in stand_ins or (kept[j] and len(selected) <= MOST_RETUNED):
             further = [position for other, position in stand_ins.items() if other != j]
             prior = null_prior(null, [k for k in selected if k != j], [*further, *dropped])
         posterior = null.posterior(prior)
         resid = _residuals(posterior, columns, power=0.5)
-        alternatives = alternatives_for(block, bends.get(j))
+        alternatives = alternatives_for(bounded[j], bends.get(j))
         of_terms[j] = score_test(posterior, resid, sampling, alternatives)
 
     of_scalars = []

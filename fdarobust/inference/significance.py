@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from fdarobust._numerics import median, robust_sd
 from fdarobust._resources import progress_bar
-from fdarobust._typing import Floats, Ints
+from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
+from fdarobust.inference.leverage import leverage_factors, with_bounded_leverage
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.mixed import average, reml
 from fdarobust.mixed.curvature import fixed_kernel, leading_axes
@@ -23,7 +23,6 @@ from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Block
-from fdarobust.robust.flags import blanked
 from fdarobust.terms.base import is_derived, nonlinear_parents
 from fdarobust.terms.linear import LinearTerm, plain_curves
 
@@ -39,8 +38,6 @@ MOST_AXES = 50
 SOME_EVIDENCE = 0.5
 # With more curves kept than this, the others' priors hardly change when one is left out.
 MOST_RETUNED = 12
-# The corners of Hampel's psi function, in robust standard deviations.
-HAMPEL = (0, 2, 2.5, 4.5), (0, 2, 2, 0)
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,10 @@ class CurveTests:
 def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     """Test each term, except those that are functions of others and are tested through them."""
     kept, derived = fit.coefficients.kept, is_derived(fit.terms)
-    unusual = (fit.flags.terms & ~fit.problem.protected[:, None])[sampling.rows]
-    # A dropped curve's faults were never judged, and a kept one's may be what got it kept.
     whole = replace(fit.problem, blocks=fit.whole_blocks).take(sampling.rows)
-    blocks = blanked(whole, unusual & ~kept).blocks
+    bounded, blocks = bounded_blocks(whole.blocks, leverage_factors(fit)[sampling.rows], kept)
     curves = plain_curves(fit.curves) if fit.options.nonlinear else []
-    nonlinear_blocks = {j: nonlinear_block(j, fit.curves[j], blocks[j]) for j in curves}
+    nonlinear_blocks = {j: nonlinear_block(j, fit.curves[j], bounded[j]) for j in curves}
     # While one of a kernel's curves is tested, fixed kernels of the others stand in for it.
     stand_ins = {j: len(blocks) + k for k, j in enumerate(nonlinear_parents(fit.terms))}
     blocks = [*blocks, *(nonlinear_blocks[j] for j in stand_ins)]
@@ -68,16 +63,11 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
     selected, dropped = np.flatnonzero(kept & ~derived).tolist(), np.flatnonzero(~kept).tolist()
     kernels = np.flatnonzero(derived).tolist()
     common = null_prior(working, selected, [*kernels, *dropped])
-    pvalues, counts = np.full(len(kept), np.nan), np.zeros(len(kept), dtype=int)
+    pvalues = np.full(len(kept), np.nan)
     tested = np.flatnonzero(~derived).tolist()
     with progress_bar("Testing", len(tested), fit.options.control.progress) as bar:
         for j in tested:
-            null, prior, block = working, common.without([j]), replace(blocks[j], n_free=0)
-            if blocks[j].n_free:
-                without = replace(working.problem, blocks=[*blocks[:j], block, *blocks[j + 1 :]])
-                null = replace(working, problem=without)
-            if (working.counts * unusual[:, j]).any():
-                null = replace(null, weights=working.weights * ~unusual[:, j])
+            null, prior = without_free_columns(working, j), common.without([j])
             if j in stand_ins or (kept[j] and len(selected) <= MOST_RETUNED):
                 further = kernels
                 if j in stand_ins:
@@ -88,16 +78,16 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
                 prior = null_prior(null, others, [*further, *dropped])
                 null = reml.tune_ratio(null, prior)
             posterior = null.posterior(prior)
-            resid = _residuals(fit, posterior, sampling)
+            resid = posterior.whiten(posterior.regression.y[:, None])
             # Weights from a fit with the curve favour it, by as much as they follow the residuals.
             favour = 1.0
             if kept[j] and fit.is_mixed_model:
                 favour = 1 / min(sampling.mean_slope(working.precision), 1)
-            alternatives = alternatives_for(block, nonlinear_blocks.get(j))
+            alternatives = alternatives_for(bounded[j], nonlinear_blocks.get(j))
             pvalues[j] = score_test(posterior, resid, sampling, alternatives, favour)
-            counts[j] = np.isin(fit.place, sampling.rows[null.counts > 0]).sum()
             bar.update()
-    return CurveTests(pvalues, counts)
+    n_rows = np.isin(fit.place, sampling.rows[working.counts > 0]).sum()
+    return CurveTests(pvalues, n_rows * ~derived)
 
 
 def nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
@@ -116,23 +106,27 @@ def null_prior(working: Working, certain: Sequence[int], possible: Sequence[int]
     return prior.joined(Prior({j: v for j, (v, gain) in found.items() if gain > SOME_EVIDENCE}))
 
 
-def _residuals(fit: Estimate, posterior: Posterior, sampling: Sampling) -> Floats:
-    """Return the null model's whitened residuals, bounded by Hampel's function if it is robust.
+def bounded_blocks(
+    blocks: list[Block], factors: Floats, kept: Bools
+) -> tuple[list[Block], list[Block]]:
+    """Return each block as it is tested, and as it enters the null model of another.
 
-    Without the bound, faults could pass for noise in a model that lacks the curve.
+    Every row of the fit counts in a test, but a far curve is drawn in, so that a few faults cannot
+    decide it. In a null model a kept curve stays as the fit has it.
     """
-    regression = posterior.regression
-    resid = posterior.whiten(regression.y[:, None])[:, 0]
-    counts = sampling.copies * (regression.precision > 0)
-    if not fit.is_mixed_model or not fit.problem.family.has_additive_errors or not counts.any():
-        return resid
-    single = resid / np.sqrt(sampling.copies)
-    centre = median(single, counts)
-    spread = robust_sd(single - centre, counts) or 1.0
-    sizes = np.interp(np.abs(single - centre) / spread, *HAMPEL)
-    resid = (centre + np.sign(single - centre) * sizes * spread) * np.sqrt(counts)
-    hat = regression.whiten(regression.scalar_scores)
-    return resid - hat @ (resid @ hat)
+    tested = with_bounded_leverage(blocks, factors)
+    return tested, [
+        own if is_kept else drawn for own, drawn, is_kept in zip(blocks, tested, kept, strict=True)
+    ]
+
+
+def without_free_columns(working: Working, j: int) -> Working:
+    """Take block ``j``'s unpenalised columns out of the null model too."""
+    blocks = list(working.problem.blocks)
+    if not blocks[j].n_free:
+        return working
+    blocks[j] = replace(blocks[j], n_free=0)
+    return replace(working, problem=replace(working.problem, blocks=blocks))
 
 
 def score_test(
@@ -174,6 +168,7 @@ def score_test(
 def alternatives_for(
     block: Block, nonlinear: Block | None
 ) -> Iterator[tuple[Floats, dict[float, float]]]:
+    block = replace(block, n_free=0)
     for shape, alternatives in ALTERNATIVES.items():
         variances = shape.variances(block)
         yield block.columns[:, : len(variances)] * np.sqrt(variances), alternatives

@@ -47,15 +47,24 @@ def test_active_curves_are_found_and_idle_ones_are_uniform(case):
     assert 0.35 < idle.mean() < 0.7
 
 
-def test_bad_rows_cannot_buy_an_effect():
+def test_the_rows_are_those_of_the_fit_and_extreme_patients_count():
+    rng = np.random.default_rng(0)
+    level = np.r_[rng.normal(size=140), rng.normal(-5, 0.5, 10)]
+    x = level[:, None] + rng.normal(size=(150, 30)).cumsum(axis=1) / 10
+    results = model("y ~ f(x)", {"y": 0.25 * level + rng.normal(size=150), "x": x}).fit()
+    assert results.outlier_report()["curve_flagged"].sum() >= 4
+    tests = results.curve_tests().loc["x"]
+    assert tests["nobs"] == (results.robust_weights > 0).sum() >= 148
+    assert tests["pvalue"] < 0.01
+
+
+def test_a_few_grossly_faulty_rows_cannot_buy_an_effect():
     found = []
     for seed in range(6):
         sample = simulate(150, 1, betas=0, **ROUGH, seed=seed)
         x, y = sample.curves["x1"], sample.y
-        x[:15], y[:15] = x[:15] + 1, y[:15] + 3
-        tests = model("y ~ f(x, select=False)", {"y": y, "x": x}).fit().curve_tests()
-        assert tests.loc["x", "nobs"] <= 135
-        found.append(tests.loc["x", "pvalue"])
+        x[:8], y[:8] = x[:8] + 20 * x.std(), y[:8] + 3
+        found.append(pvalues("y ~ f(x, select=False)", {"y": y, "x": x})["x"])
     assert np.median(found) > 0.15
 
 
