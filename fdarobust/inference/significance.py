@@ -79,12 +79,13 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
                 null = reml.tune_ratio(null, prior)
             posterior = null.posterior(prior)
             resid = posterior.whiten(posterior.regression.y[:, None])
-            # Weights from a fit with the curve favour it, by as much as they follow the residuals.
-            favour = 1.0
+            # Weights that discount heavy tails were set with the curve in the model, so they lean
+            # its way. That spreads its score as it does an M-estimate: by one over psi's slope.
+            inflation = 1.0
             if kept[j] and fit.is_mixed_model:
-                favour = 1 / min(sampling.mean_slope(working.precision), 1)
+                inflation = 1 / min(sampling.mean_slope(working.precision), 1)
             alternatives = alternatives_for(bounded[j], nonlinear_blocks.get(j))
-            pvalues[j] = score_test(posterior, resid, sampling, alternatives, favour)
+            pvalues[j] = score_test(posterior, resid, sampling, alternatives, inflation)
             bar.update()
     n_rows = np.isin(fit.place, sampling.rows[working.counts > 0]).sum()
     return CurveTests(pvalues, n_rows * ~derived)
@@ -134,12 +135,13 @@ def score_test(
     resid: Floats,
     sampling: Sampling,
     candidates: Iterable[tuple[Floats, dict[float, float]]],
-    favour: float = 1.0,
+    inflation: float = 1.0,
     power: float = 0.5,
 ) -> float:
     """Return the p-value of one term, combined over the alternatives in ``candidates``.
 
-    ``resid`` may have a column for each of several responses. ``power`` is for `Posterior.whiten`.
+    ``resid`` may have a column for each of several responses. ``inflation`` multiplies the score's
+    standard deviation, and ``power`` is for `Posterior.whiten`.
     """
     regression, responses = posterior.regression, resid.reshape(len(resid), -1).T
     hat = regression.whiten(regression.scalar_scores)
@@ -152,7 +154,7 @@ def score_test(
         if not seen.any():
             continue
         strength, axes = strength[seen], white @ (axes[:, seen] / np.sqrt(strength[seen]))
-        scores = [sampling.scores(axes, each * favour, hat, 0.0) for each in responses]
+        scores = [sampling.scores(axes, each * inflation, hat, 0.0) for each in responses]
         # Each row has the axes' weights for one size of effect.
         signals = np.geomspace(1e-2, 1e14, 97)[:, None] * strength / strength[-1]
         gains = signals / (1 + signals)

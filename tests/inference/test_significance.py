@@ -119,3 +119,13 @@ def test_an_idle_curve_beside_strong_ones():
         found.extend(pvalues(sample.formula, sample.data).iloc[3:])
     assert np.mean(np.array(found) < 0.05) <= 0.12
     assert np.mean(found) > 0.4
+
+
+def test_the_discount_of_heavy_tails_buys_no_effect():
+    found = []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        data = {"x": rng.normal(size=(100, 10)).cumsum(axis=1), "y": rng.standard_t(2, 100)}
+        found.append(pvalues("y ~ f(x, select=False)", data)["x"])
+    assert np.mean(np.array(found) < 0.2) < 0.25
+    assert np.mean(found) > 0.47
