@@ -194,3 +194,15 @@ def test_the_band_does_not_follow_an_estimate_that_bent_to_faulty_curves():
         results = fr.FunctionalLinearModel(sample.y, pd.DataFrame(x, columns=sample.grid)).fit()
         held.append(holds(results.conf_band("x", simultaneous=True), sample.betas["x1"]) == 1)
     assert np.mean(held) >= 0.9
+
+
+def test_steep_priors_narrow_the_band_of_a_function_without_detail(monkeypatch):
+    samples = [simulate(150, 1, **ROUGH, n_points=60, seed=seed) for seed in range(6)]
+
+    def bands_of_samples():
+        return [model(each.formula, each.data).fit().conf_band("x1") for each in samples]
+
+    narrow = bands_of_samples()
+    monkeypatch.setattr(bands, "STEEP", ())
+    assert sum(map(width, narrow)) < 0.93 * sum(map(width, bands_of_samples()))
+    assert np.mean([holds(band, samples[0].betas["x1"]) for band in narrow]) > 0.93
