@@ -24,8 +24,8 @@ def width(band):
     "case", ["clean", "response", "gain", "lad", "binomial", "poisson", "subjects", "nonlinear"]
 )
 def test_coverage_and_width(case):
-    found = []
-    for seed in range(4 if case == "nonlinear" else 12):
+    found, scores = [], []
+    for seed in range(10 if case == "nonlinear" else 20):
         damage = case if case in ("response", "gain") else ()
         sample = simulate(200, 1, **ROUGH, damage=damage, seed=seed)
         data, beta, rng, options = sample.data, sample.betas["x1"], np.random.default_rng(seed), {}
@@ -46,15 +46,17 @@ def test_coverage_and_width(case):
         )
         band, wide = results.conf_band("x1"), results.conf_band("x1", simultaneous=True)
         assert (wide["upper"] > band["upper"]).all()
-        region = results.region_effect("x1", end=sample.grid[20])
-        total = np.trapezoid(beta[:21], sample.grid[:21])
+        for part in np.array_split(np.arange(len(beta)), 3):
+            region = results.region_effect("x1", *sample.grid[part[[0, -1]]])
+            miss = region["estimate"] - np.trapezoid(beta[part], sample.grid[part])
+            scores.append(2 * 1.96 * miss / width(region))
         error = np.sqrt(np.mean((band["estimate"] - beta) ** 2))
-        found.append(
-            [holds(band, beta), holds(wide, beta) == 1, holds(region, total), width(band), error]
-        )
-    pointwise, simultaneous, region, wideness, error = np.mean(found, axis=0)
-    assert pointwise >= 0.9
-    assert min(simultaneous, region) >= 0.75
+        found.append([holds(band, beta), holds(wide, beta) == 1, width(band), error])
+    pointwise, simultaneous, wideness, error = np.mean(found, axis=0)
+    assert pointwise >= 0.92
+    assert simultaneous >= 0.9
+    # Misses over their standard errors have a spread of 1 at 95% coverage, and of 1.7 at 75%.
+    assert np.sqrt(np.mean(np.square(scores))) < 1.25
     assert wideness < 2.2 * 2 * 1.96 * error
 
 
