@@ -189,12 +189,14 @@ def test_the_errors_of_free_columns_against_the_dense_posterior():
 
 def test_the_band_does_not_follow_an_estimate_that_bent_to_faulty_curves():
     held = []
-    for seed in range(10):
+    for seed in range(12):
         sample = simulate(150, 1, **ROUGH, n_points=60, seed=seed)
         x = sample.curves["x1"].copy()
-        x[:22, 20:26] += 10 * x.std()
-        results = fr.FunctionalLinearModel(sample.y, pd.DataFrame(x, columns=sample.grid)).fit()
-        held.append(holds(results.conf_band("x", simultaneous=True), sample.betas["x1"]) == 1)
+        # These faults are alike, so the fit keeps them, and makes β blind to them.
+        x[:22, 26:34] += 10 * x.std()
+        frame = pd.DataFrame(x, columns=sample.grid)
+        band = fr.FunctionalLinearModel(sample.y, frame).fit().conf_band("x", simultaneous=True)
+        held.append(holds(band, sample.betas["x1"]) == 1)
     assert np.mean(held) >= 0.9
 
 

@@ -118,7 +118,7 @@ def test_an_idle_curve_beside_strong_ones():
         sample = simulate(100, 8, betas=3, **ROUGH | {"noise": 0.5}, seed=seed)
         found.extend(pvalues(sample.formula, sample.data).iloc[3:])
     assert np.mean(np.array(found) < 0.05) <= 0.12
-    assert np.mean(found) > 0.4
+    assert np.mean(found) > 0.44
 
 
 def test_the_discount_of_heavy_tails_buys_no_effect():
