@@ -78,7 +78,9 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     inputs = _inputs(formula, multipliers, sources, len(y))
     menders = {}
     for name in sources_to_mend(inputs):
-        menders[name], sources[name], placed[name] = learn_mending(sources[name], placed[name], y)
+        menders[name], sources[name], placed[name] = learn_mending(
+            sources[name], placed[name], y, options.family
+        )
     calls = [_learn_call(call, rows, formula) for call in formula.calls]
     layout = Layout(
         formula=formula.text,

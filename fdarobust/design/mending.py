@@ -7,14 +7,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fdarobust._numerics import principal_axes
 from fdarobust._typing import Bools, Floats
 from fdarobust.data.completion import learn_from_gaps
 from fdarobust.data.curves import Trace
 from fdarobust.design.source import Filling, Placed, Source
 from fdarobust.exceptions import OptionError
+from fdarobust.families import Family
 from fdarobust.repair.learning import FEWEST_CURVES, FEWEST_POINTS, can_learn, learn_to_mend
 from fdarobust.repair.search import Mender
 from fdarobust.terms.inputs import CurveInput
+
+MOST_SCORES = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ def sources_to_mend(inputs: Sequence[CurveInput]) -> list[str]:
     return [name for name, repair in wanted.items() if repair]
 
 
-def learn_mending(source: Source, placed: Placed, y: Floats) -> tuple[Mender, Source, Placed]:
+def learn_mending(
+    source: Source, placed: Placed, y: Floats, family: Family
+) -> tuple[Mender, Source, Placed]:
     """Learn from the training curves and responses, and mend those curves."""
     values, filling = placed
     if source.sparse:
@@ -61,7 +67,7 @@ def learn_mending(source: Source, placed: Placed, y: Floats) -> tuple[Mender, So
             f"rows of {values.shape[1]} points. Leave it out."
         )
     gaps = gap_marks(placed)
-    mender, mended, damaged = learn_to_mend(values, gaps, y)
+    mender, mended, damaged = learn_to_mend(values, gaps, response_scores(y, family))
     if filling is not None and damaged.any():
         # The damage had a part in the model that filled the gaps.
         model = learn_from_gaps(np.where(gaps, np.nan, mended))
@@ -69,6 +75,16 @@ def learn_mending(source: Source, placed: Placed, y: Floats) -> tuple[Mender, So
         model.fill(mended)
         source = replace(source, model=model)
     return mender, source, _record(source, placed, mended, damaged)
+
+
+def response_scores(y: Floats, family: Family) -> Floats:
+    """Columns that stand for the response: itself, its classes, or a curve's leading scores."""
+    if family.has_many_classes:
+        return 1.0 * (y[:, None] == np.unique(y))
+    if y.ndim == 1:
+        return y[:, None]
+    centred = np.nan_to_num(y - np.ma.masked_invalid(y).mean(axis=0).filled(0))
+    return centred @ principal_axes(centred)[1][:, :MOST_SCORES]
 
 
 def mend(mender: Mender, source: Source, placed: Placed) -> Placed:

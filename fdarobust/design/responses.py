@@ -42,9 +42,8 @@ def refuse_joint_pairings(formula: Formula, options: ModelOptions) -> None:
                     f"{', '.join(RESPONSE_OPTIONS)}."
                 )
     asked = [f"{role}=" for role in options.roles if role not in ("weights", "subjects")]
-    for name in ("regions", "repair"):
-        if any(getattr(factor.options, name, False) for factor, _ in formula.curve_terms):
-            asked.append(f"{name}=True")
+    if any(factor.options.regions for factor, _ in formula.curve_terms):
+        asked.append("regions=True")
     for option in asked:
         raise OptionError(f"{option} does not go with {kind}. Leave it out.")
 

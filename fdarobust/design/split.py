@@ -36,7 +36,9 @@ def split(
         measured = unmended((whole.curves[name], whole.filled.get(name)))
         source, parts = source.split(*measured, train, test)
         if name in layout.menders:
-            menders[name], source, mended = learn_mending(source, parts[0], sample.y[train])
+            menders[name], source, mended = learn_mending(
+                source, parts[0], sample.y[train], layout.family
+            )
             parts = [mended, mend(menders[name], source, parts[1])]
         sources[name] = source
         for side, (values, filling) in enumerate(parts):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fdarobust.design.mending import damage_marks, gap_marks
+from fdarobust.design.mending import damage_marks, gap_marks, response_scores
 from fdarobust.fit.training import Training
 from fdarobust.repair.learning import CURVES_FOR_LAW, can_learn, distinct_rows, find_gross_damage
 
@@ -39,7 +39,9 @@ def find_mendable(training: Training) -> list[str]:
         some, others = shuffled[:CURVES_FOR_LAW], shuffled[CURVES_FOR_LAW:]
         rows = np.r_[some, others[set_aside[others]][:MOST_SET_ASIDE]]
         gaps = gap_marks((curves, sample.predictors.filled.get(name)))
-        damaged = find_gross_damage(curves[rows], gaps[rows], sample.y[rows])
+        damaged = find_gross_damage(
+            curves[rows], gaps[rows], response_scores(sample.y[rows], layout.family)
+        )
         if damaged[set_aside[rows]].any() or damaged[: len(some)].mean() >= WIDESPREAD:
             found.append(name)
     return found

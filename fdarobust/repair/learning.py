@@ -11,7 +11,7 @@ from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.repair.estimation import estimate_law, find_suspects
 from fdarobust.repair.law import apply_filters
 from fdarobust.repair.peaks import find_real_peaks
-from fdarobust.repair.search import WIDEST, Mender, alarms, noise_variances
+from fdarobust.repair.search import CELLS_AT_ONCE, WIDEST, Mender, alarms, noise_variances
 from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
 
 FEWEST_CURVES, FEWEST_POINTS = 8, 12
@@ -36,22 +36,22 @@ def can_learn(curves: Floats) -> bool:
 def learn_to_mend(curves: Floats, gaps: Bools, responses: Floats) -> tuple[Mender, Floats, Bools]:
     """A mender, and what its ``mend`` returns for these curves.
 
-    ``responses`` is one column or several. A peak that they bear out is left alone.
+    ``responses`` has a column for each response. A peak that they bear out is left alone.
     """
     shuffled = distinct_rows(curves)
     some = shuffled[:CURVES_FOR_LAW]
     mender, mended_some, damaged_some = _alternate(curves[some], gaps[some])
     mended, damaged = curves.copy(), np.zeros_like(gaps)
     mended[some], damaged[some] = mended_some, damaged_some
-    others = np.delete(np.arange(len(curves)), some)
-    mended[others], damaged[others] = mender.mend(curves[others], gaps[others])
+    for rows in _in_parts(np.delete(np.arange(len(curves)), some), curves):
+        mended[rows], damaged[rows] = mender.mend(curves[rows], gaps[rows])
 
     # Rare peaks are in the mended rows, so up to half of the places go to those.
     is_damaged = damaged[shuffled].any(axis=1)
     first = is_damaged & (is_damaged.cumsum() <= CURVES_FOR_PEAKS // 2)
     tested = np.r_[shuffled[first], shuffled[~first]][:CURVES_FOR_PEAKS]
     removed = (curves[tested] - mended[tested]) * damaged[tested]
-    peaks = find_real_peaks(removed, mended[tested], responses[tested].reshape(len(tested), -1))
+    peaks = find_real_peaks(removed, mended[tested], responses[tested])
     if len(peaks):
         mender = replace(mender, law=mender.law.allowing(peaks))
         mended, damaged = mender.mend(curves, gaps)
@@ -90,8 +90,14 @@ def _limit(squares: Floats, usual: float) -> float:
 def distinct_rows(curves: Floats) -> Ints:
     """One row of each distinct curve, in a random order that does not depend on the rows' own."""
     rng = np.random.default_rng(0)
-    keys = (curves * rng.random(curves.shape[1])).sum(axis=1)
+    weights, parts = rng.random(curves.shape[1]), _in_parts(np.arange(len(curves)), curves)
+    keys = np.concatenate([(curves[rows] * weights).sum(axis=1) for rows in parts])
     return rng.permutation(np.unique(keys, return_index=True)[1])
+
+
+def _in_parts(rows: Ints, curves: Floats) -> list[Ints]:
+    """So that no step needs a further copy of all the curves."""
+    return np.array_split(rows, 1 + len(rows) * curves.shape[1] // CELLS_AT_ONCE)
 
 
 def _alternate(curves: Floats, gaps: Bools) -> tuple[Mender, Floats, Bools]:

@@ -60,7 +60,8 @@ class CurveResults(ResultsBase):
         Returns
         -------
         Series
-            Indexed by the grid.
+            Indexed by the grid. The prediction integrates it against the curve, so these are not
+            weights for a matrix product; `export_weights` gives those.
         """
         j, outcome = self._position(name), self._fit.outcome
         term = self._fit.curves[j]

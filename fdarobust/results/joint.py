@@ -203,6 +203,14 @@ class JointResults(ResultsBase, ABC):
     def plot_outliers(self) -> Figure:
         """Show the rows that were set aside."""
 
+    def repairs(self, data: Any = None, exog: Any = None) -> pd.DataFrame:
+        """List what was mended in the predictors. See `FunctionalLinearResults.repairs`."""
+        return self._leading.repairs(data, exog)
+
+    def plot_repairs(self, data: Any = None, exog: Any = None) -> Figure:
+        """Plot the predictors' curves that were mended most."""
+        return self._leading.plot_repairs(data, exog)
+
     def _verdicts(self) -> pd.DataFrame:
         """Return the usual report, in which the response's verdict is that on all its columns."""
         report, estimate = self._leading.outlier_report(), self._fit.require_joint_estimate()

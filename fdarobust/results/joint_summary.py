@@ -9,6 +9,7 @@ import pandas as pd
 
 from fdarobust.fit.fit import Fit
 from fdarobust.results.reports import reasons
+from fdarobust.results.service_notes import repair_notes
 from fdarobust.results.summary import describe_data, show_pvalue, side_by_side
 from fdarobust.results.tables import Grid, Page, number
 
@@ -40,7 +41,7 @@ def summarise_joint(fit: Fit, tests: pd.DataFrame) -> Page:
     if rows:
         header = ["Term", "Kept", "Effect", "Edf", "P", "Why"]
         grids.append(Grid(rows, [20, 4, 9, 6, 6, 28], "lrrrrr", header))
-    return Page(grids, list(_notes(fit)))
+    return Page(grids, [*repair_notes(fit), *_notes(fit)])
 
 
 def _notes(fit: Fit) -> Iterator[str]:

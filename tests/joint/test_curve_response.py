@@ -340,7 +340,6 @@ def test_a_constant_response_is_predicted_as_it_is():
         (FORMULA, {"family": "poisson"}, {}, "family='poisson'"),
         (FORMULA, {"offset": "age"}, {}, "offset="),
         ("f(knee) ~ f(hip, regions=True)", {}, {}, "regions=True"),
-        ("f(knee) ~ f(hip, repair=True)", {}, {}, "repair=True"),
         ("f(knee, deriv=1) ~ sex", {}, {}, "deriv= is for a predictor"),
         ("f(knee) + age ~ sex", {}, {}, "only response"),
         ("f(knee) ~ f(knee)", {}, {}, "both the response and a predictor"),

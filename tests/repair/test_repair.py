@@ -192,3 +192,21 @@ def test_several_gross_faults_in_smooth_spectra_are_told_apart():
     new.iloc[:, 55:67] += 2
     assert results.repairs(new).points.sum() < 30 * 20
     assert np.abs(results.predict(new) - results.predict(intact)).mean() < 0.5
+
+
+@pytest.mark.parametrize("kind", ["classes", "curve"])
+def test_several_classes_and_a_curve_response_have_it_too(kind, tmp_path):
+    curves = fr.f(np.vstack([damaged(X[:20], "step")[0], X[20:]]), repair=True)
+    if kind == "classes":
+        model = fr.FunctionalLinearModel(np.digitize(Y, [-0.5, 0.5]), curves, family="multinomial")
+    else:
+        responses = np.outer(Y, np.linspace(1, 2, 15)) + 0.1 * X[:, :15]
+        responses[::9, 3] = np.nan
+        model = fr.FunctionalLinearModel(fr.f(responses), curves)
+    results, new = model.fit(), damaged(NEW, "dropout")[0]
+    assert results.repairs().index.unique().tolist() == list(range(20))
+    assert "20 of the curves of x had damage" in str(results.summary())
+    results.save(tmp_path / "model.fdr")
+    changes = fr.load(tmp_path / "model.fdr").predict(new) - results.predict(NEW)
+    assert np.abs(changes.to_numpy()).mean() < 0.03
+    assert results.validate(cv=2).nobs == 80
