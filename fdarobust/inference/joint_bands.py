@@ -20,6 +20,8 @@ from fdarobust.problem import with_free_columns
 
 # The errors of a residual curve are followed along this many of their principal axes.
 MOST_AXES = 40
+# The errors are those of curves smoothed at twice the cutoff, which leaves them little bias.
+UNDERSMOOTHING = 2**4
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def measure_curve_errors(
 ) -> CurveErrors:
     """Add up a sandwich for the noise, the prior for shrinkage, and the distance from ``reported``.
 
-    The first two are those of a fit with one prior and no discounts. ``reported`` is (Q, M).
+    The first two are those of a fit with one prior, no discounts and less smoothing.
+    ``reported`` is (Q, M).
     ``observed_share`` (M,) widens the errors where gaps are many.
     """
     components, prior = fit.components, fit.choice.prior
@@ -72,11 +75,10 @@ def measure_curve_errors(
     influence, shrinkage = _influence(posterior, hat, prior, of_scalars, reporting.of_blocks, size)
 
     curves = (fit.response.values - components.centre) / unit
+    smoothing = 1 / (1 + (1 / components.smoothing - 1) / UNDERSMOOTHING)
     own = influence.T @ posterior.regression.whiten(curves)
-    apart = reported / (size * unit) - apply_filter(own, components.smoothing)
-    # A filter that keeps the share g of a cosine leaves the share g of its variance as error:
-    # g squared of that is noise, and the rest is what it took from the truth.
-    resid = apply_filter(posterior.whiten(curves, power=1), np.sqrt(components.smoothing))
+    apart = reported / (size * unit) - apply_filter(own, smoothing)
+    resid = apply_filter(posterior.whiten(curves, power=1), smoothing)
     axes = principal_axes(resid)[1][:, :MOST_AXES]
     left_out = np.sum(resid**2, axis=0) / (np.sum((resid @ axes @ axes.T) ** 2, axis=0) + 1e-300)
     resid = resid @ axes

@@ -105,10 +105,13 @@ def judge_jointly(
         if not np.array_equal(wider, core):
             # With a whole group back in the fit, its rows may no longer be missed.
             core = _with_patterned_misses(refits, problem, _settle(refits, wider)[0])
-    kept = core | _least_regret(refits, core, flagged) if flagged.any() else core
+    kept = core
+    if flagged.any():
+        kept = core | _least_regret(refits, core, flagged, flags.strangeness(prior.terms))
     examination, working = refits.on(kept)[1], Working.initial(problem, 1.0 * kept)
     fit = average_columns(working, refits.columns, [prior], pooled=True)
-    discounts = np.where(problem.protected, 1.0, examination.discounts)
+    # By the core's fit, so that flagged rows cannot vouch for each other's weight.
+    discounts = np.where(problem.protected, 1.0, refits.on(core)[1].discounts)
     return JointVerdicts(kept, judged, prior, fit, examination, discounts, converged)
 
 
@@ -149,20 +152,24 @@ def _orderings(refits: _Refits, problem: Problem, missed: Floats) -> Iterator[Fl
         yield -column
 
 
-def _least_regret(refits: _Refits, core: Bools, flagged: Bools) -> Bools:
-    """Choose among no flagged rows, those that the core predicts, and all but their faults.
+def _least_regret(refits: _Refits, core: Bools, flagged: Bools, isolation: Floats) -> Bools:
+    """Choose among the flagged rows less their faults, those that the core predicts, and none.
 
-    Each choice is scored as if new rows were like the core, and as if they were like all rows.
+    Each choice is scored as if new rows were like the core, and as if they were like all rows. In
+    the second case a row counts less the less its predictors are like any other's.
     """
-    without = refits.on(core)[1]
-    plausible = flagged & ~refits.on(core | flagged)[1].faults
+    without, weights = refits.on(core)[1], refits.problem.weights
+    candidates = flagged & (isolation < TUNING.far_out)
+    plausible = candidates & ~refits.on(core | candidates)[1].faults
+    # Either fit may vouch for a row, or the choice that picked the rows would win on them.
     real = plausible | (flagged & ~without.faults)
+    odds = (isolation / TUNING.unusual_beyond) ** TUNING.isolation_power
+    counts = weights * np.where(core, 1, real / (1 + odds))
     cap = np.where(flagged, without.loss_of_guess, np.inf)
-    weights = refits.problem.weights
 
     def regret(chosen: Bools) -> float:
-        losses = weights * np.minimum(refits.on(core | chosen)[1].loss, cap)
-        on_core, on_all = (np.log(losses[rows].sum() + 1e-300) for rows in (core, core | real))
+        losses = np.minimum(refits.on(core | chosen)[1].loss, cap)
+        on_core, on_all = np.log(np.array([weights * core, counts]) @ losses + 1e-300)
         return float((1 - TUNING.future_like_all) * on_core + TUNING.future_like_all * on_all)
 
-    return min([plausible, flagged & without.predicted, np.zeros_like(flagged)], key=regret)
+    return min([plausible, candidates & without.predicted, np.zeros_like(flagged)], key=regret)

@@ -1,0 +1,13 @@
+# Prints the least time of up to three fits of refund's pffr, with its default ff() terms.
+suppressMessages(library(refund))
+data <- list(y = read_matrix("y"))
+curves <- list.files(pattern = "^x")
+scalars <- list.files(pattern = "^z")
+for (name in curves) data[[name]] <- read_matrix(name)
+for (name in scalars) data[[name]] <- drop(read_matrix(name))
+formula <- as.formula(paste("y ~", paste(c(sprintf("ff(%s)", curves), scalars), collapse = " + ")))
+grid <- seq(0, 1, length.out = ncol(data$y))
+fit <- function() suppressWarnings(pffr(formula, yind = grid, data = data, algorithm = "bam"))
+times <- c()
+while (length(times) < 3 && sum(times) < 3) times <- c(times, system.time(fit())[["user.self"]])
+cat(min(times))
