@@ -56,6 +56,10 @@ class FunctionalLinearModel:
     subjects : array_like or str, optional
         Which rows belong together. They share a random intercept, and stay together in every
         fold and subsample.
+    replicates : array_like or str, optional
+        Labels of the samples, if several rows measure one sample and share its response. Each
+        sample counts once, and its rows stay together. Subjects whose response never varies are
+        read this way, and so are rows with equal responses and nearly equal curves.
 
     See Also
     --------
@@ -82,6 +86,7 @@ class FunctionalLinearModel:
         weights: Any = None,
         weight_type: str | None = None,
         subjects: Any = None,
+        replicates: Any = None,
     ) -> None:
         options = ModelOptions(
             get_family(family),
@@ -93,6 +98,7 @@ class FunctionalLinearModel:
             exposure,
             status,
             strata,
+            replicates,
         )
         self._build(formulas_from_arrays(endog, curves, exog, options.reserved), options)
 
@@ -131,6 +137,7 @@ class FunctionalLinearModel:
         weights: Any = None,
         weight_type: str | None = None,
         subjects: Any = None,
+        replicates: Any = None,
         eval_env: Any = 0,
     ) -> FunctionalLinearModel:
         """Build a model from a formula.
@@ -142,7 +149,9 @@ class FunctionalLinearModel:
             the scalar terms are patsy's, and ``(1 | column)`` is the same as ``subjects``.
             ``"oil + protein ~ ..."`` has several responses, and ``"f(knee) ~ ..."`` a curve.
         data : DataFrame or mapping
-        family, status, strata, offset, exposure, missing, weights, weight_type, subjects
+        family, status, strata, offset, exposure, missing
+            As for `FunctionalLinearModel`.
+        weights, weight_type, subjects, replicates
             As for `FunctionalLinearModel`.
         eval_env : int or patsy.EvalEnvironment, default 0
             How many frames above the caller to look for the formula's functions and constants.
@@ -161,6 +170,7 @@ class FunctionalLinearModel:
             exposure,
             status,
             strata,
+            replicates,
         )
         table = Table(data)
         parsed = read_formulas(formula, table, caller_namespace(eval_env), options.reserved)

@@ -110,6 +110,9 @@ class Problem:
         The times and strata, if the family `has_baseline`. Then ``y`` is the status.
     baseline : (n,), optional
         The part of ``offset`` that is the log of the cumulative baseline hazard.
+    replicates : (n,), optional
+        Codes of the rows that measure one sample. They share its response and its weight, and are
+        in one of the ``subjects``, which may be just these samples.
     """
 
     y: Floats
@@ -126,6 +129,7 @@ class Problem:
     offset: Floats | None = None
     follow_up: FollowUp | None = None
     baseline: Floats | None = None
+    replicates: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -161,6 +165,25 @@ class Problem:
         return self.subjects is not None and bool(self.clusters.max() + 1 < len(self))
 
     @cached_property
+    def has_subject_effects(self) -> bool:
+        """Whether some subject has several samples, so that a random intercept can be fitted."""
+        everyone = np.ones(len(self), dtype=bool)
+        return self.has_repeats and bool(self.clusters.max() + 1 < len(self.one_a_sample(everyone)))
+
+    def one_a_sample(self, rows: Bools) -> Ints:
+        """Return the positions of these rows, less all but one of any replicates among them."""
+        places = np.flatnonzero(rows)
+        if self.replicates is None:
+            return places
+        return places[np.sort(np.unique(self.replicates[places], return_index=True)[1])]
+
+    def sum_by_sample(self, values: Floats) -> Floats:
+        """Add to each row's value those of its replicates."""
+        if self.replicates is None:
+            return values
+        return np.bincount(self.replicates, values).astype(float)[self.replicates]
+
+    @cached_property
     def clusters(self) -> Ints:
         """Codes from 0 up of the sets of rows that are left out together."""
         if self.subjects is None:
@@ -181,6 +204,7 @@ class Problem:
             offset=None if self.offset is None else self.offset[rows],
             follow_up=None if self.follow_up is None else self.follow_up.take(rows),
             baseline=None if self.baseline is None else self.baseline[rows],
+            replicates=None if self.replicates is None else self.replicates[rows],
         )
 
     def started(self) -> Problem:

@@ -27,6 +27,7 @@ from fdarobust.design.learn_source import (
 from fdarobust.design.mending import learn_mending, sources_to_mend
 from fdarobust.design.options import ModelOptions
 from fdarobust.design.predictors import Sample
+from fdarobust.design.replicates import with_replicates
 from fdarobust.design.responses import learn_response_curves, refuse_joint_pairings
 from fdarobust.design.roles import find_roles, learn_response, read_weights, scale_weights
 from fdarobust.design.source import Source
@@ -119,6 +120,10 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     sample = Sample(
         rows.scalars.index, y, predictors, weights, subjects, labels, kept, follow_up, strata_labels
     )
+    replicates = None
+    if options.replicates is not None:
+        replicates = number_ids(rows.scalars["replicates="], "replicates")[0]
+    sample = with_replicates(sample, replicates, layout.response)
     return replace(layout, carriers=find_carriers(predictors)), sample
 
 

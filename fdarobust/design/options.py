@@ -22,6 +22,7 @@ class ModelOptions:
     exposure: Any = None
     status: Any = None
     strata: Any = None
+    replicates: Any = None
 
     def __post_init__(self) -> None:
         require_choice("missing", self.missing, ("drop", "raise"))
@@ -53,7 +54,7 @@ class ModelOptions:
     @property
     def roles(self) -> dict[str, Any]:
         """The variables that are no terms, each as its values or its column's name."""
-        names = ("weights", "subjects", "offset", "exposure", "status", "strata")
+        names = ("weights", "subjects", "replicates", "offset", "exposure", "status", "strata")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from fdarobust._typing import Bools, Floats, Ints
@@ -59,6 +60,28 @@ class Predictors:
 
 
 @dataclass(frozen=True)
+class Replicates:
+    """Which rows measure one sample again.
+
+    Attributes
+    ----------
+    codes : (n,)
+        Each row's sample.
+    sizes : (n,)
+        How many rows share that sample's weight. The row's weight has been divided by it.
+    origin : {"given", "subjects", "found"}
+        From ``replicates=``, from subjects with a constant response, or from the curves.
+    """
+
+    codes: Ints
+    sizes: Floats
+    origin: str
+
+    def take(self, rows: Ints) -> Replicates:
+        return Replicates(pd.factorize(self.codes[rows])[0], self.sizes[rows], self.origin)
+
+
+@dataclass(frozen=True)
 class Sample:
     """The rows that are fitted, which ``kept`` marks in the data.
 
@@ -77,6 +100,19 @@ class Sample:
     kept: Bools
     follow_up: FollowUp | None = None
     strata_labels: pd.Index | None = None
+    replicates: Replicates | None = None
+
+    @property
+    def clusters(self) -> Ints | None:
+        """Codes of the rows that are held out together: a subject's, or else a sample's."""
+        if self.subjects is None and self.replicates is not None:
+            return self.replicates.codes
+        return self.subjects
+
+    @property
+    def shares(self) -> Floats:
+        """Each row's share of its sample: 1 unless it has replicates."""
+        return np.ones(len(self.y)) if self.replicates is None else 1 / self.replicates.sizes
 
     @property
     def observed(self) -> Floats:

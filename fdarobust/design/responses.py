@@ -41,7 +41,9 @@ def refuse_joint_pairings(formula: Formula, options: ModelOptions) -> None:
                     f"{name}= is for a predictor. The response's f() takes only "
                     f"{', '.join(RESPONSE_OPTIONS)}."
                 )
-    asked = [f"{role}=" for role in options.roles if role not in ("weights", "subjects")]
+    asked = [
+        f"{role}=" for role in options.roles if role not in ("weights", "subjects", "replicates")
+    ]
     if any(factor.options.regions for factor, _ in formula.curve_terms):
         asked.append("regions=True")
     for option in asked:

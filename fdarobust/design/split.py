@@ -45,7 +45,9 @@ def split(
             curves[side][name] = values
             if filling is not None:
                 filled[side][name] = filling
-    weights = scale_weights(sample.weights[train], layout.weight_type or "frequency")[0]
+    shares = sample.shares[train]
+    weights = scale_weights(sample.weights[train] / shares, layout.weight_type or "frequency")[0]
+    weights = weights * shares
     inputs = [each.learn(curves[0][each.source], weights) for each in layout.inputs]
     usable, follow_up = independent_columns(whole.scalars[train]), None
     if sample.follow_up is not None:
@@ -87,6 +89,7 @@ def split(
             kept,
             follow_up,
             sample.strata_labels,
+            sample.replicates and sample.replicates.take(train),
         ),
         held_out,
     )

@@ -57,7 +57,7 @@ def make_problem(
     problem = Problem(
         response.y[first],
         counts,
-        None if sample.subjects is None else pd.factorize(sample.subjects[first])[0],
+        None if sample.clusters is None else pd.factorize(sample.clusters[first])[0],
         scalars,
         with_estimable_free_columns(blocks, scalars, counts),
         list(distinct.values()),
@@ -68,6 +68,8 @@ def make_problem(
         layout.family,
         None if response.offset is None else response.offset[first],
     )
+    if sample.replicates is not None:
+        problem = replace(problem, replicates=sample.replicates.take(first).codes)
     if sample.follow_up is not None:
         copies = np.bincount(place, sample.follow_up.copies).astype(float)
         problem = replace(problem, follow_up=replace(sample.follow_up.take(first), copies=copies))
@@ -81,8 +83,11 @@ def _distinct_rows(sample: Sample, rulings: Ints) -> tuple[Ints, Ints]:
     if sample.follow_up is not None:
         values.append(sample.follow_up.times[:, None])
     values += [*predictors.curves.values(), *predictors.arguments.values()]
+    replicates = None if sample.replicates is None else sample.replicates.codes
     labels = [
-        each[:, None].astype(float) for each in (sample.subjects, rulings) if each is not None
+        each[:, None].astype(float)
+        for each in (sample.subjects, replicates, rulings)
+        if each is not None
     ]
     if sample.follow_up is not None:
         labels.append(sample.follow_up.strata[:, None].astype(float))

@@ -121,7 +121,7 @@ def describe_joint(training: Training, estimate: JointEstimate) -> JointEffects:
         part = block @ coef @ loadings
         effects.append(unit * np.sqrt(np.mean(shares @ (part - shares @ part) ** 2)))
     subject_effects = None
-    if problem.has_repeats:
+    if problem.has_subject_effects:
         fitted = coefficients.predict(problem.scalars, problem.columns)
         resid = estimate.response.resid(components, fitted) / unit
         subject_effects = unit * predict_subjects(resid, problem.clusters, fit.working.counts)

@@ -21,6 +21,8 @@ class Outcome:
         How ``lam`` and ``phi`` were chosen: a criterion of the search, "rule" or "the caller".
     shared : (G,)
         The curves that were kept on their joint evidence.
+    replicates, n_samples
+        If rows measure samples again: the `Replicates.origin` of that, and the number of samples.
     n_ruled_in, n_ruled_out : int
         The rows in ``keep=`` and in ``drop=``.
     family : Family
@@ -41,6 +43,8 @@ class Outcome:
     nobs: int
     total_weight: float
     n_subjects: int | None
+    replicates: str | None
+    n_samples: int | None
     n_dropped: int
     n_ruled_in: int
     n_ruled_out: int

@@ -26,7 +26,7 @@ def plan_folds(problem: Problem, sample: Sample, place: Ints, options: FitOption
 def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
     """The splits are of the data's rows, dropped ones too; ``place`` maps the sample's onward."""
     positions = np.where(sample.kept, np.cumsum(sample.kept) - 1, -1)
-    groups = None if sample.subjects is None else sample.subjects[positions]
+    groups = None if sample.clusters is None else sample.clusters[positions]
     arguments = np.zeros((len(positions), 1)), sample.y[positions], groups
     is_splitter = hasattr(cv, "split")
     try:
@@ -45,11 +45,13 @@ def given_folds(cv: Any, sample: Sample, place: Ints) -> Folds:
     splits = [(train, test) for train, test in splits if len(test)]
     if not splits or not all(len(train) for train, _ in splits):
         raise OptionError("The cv splitter gave an empty fold. Use fewer folds.")
-    subjects = sample.subjects
+    # Only rows that the user has labelled are the user's to keep together.
+    labelled = sample.replicates is not None and sample.replicates.origin == "given"
+    subjects = sample.clusters if labelled else sample.subjects
     if subjects is not None and any(np.isin(subjects[a], subjects[b]).any() for a, b in splits):
         raise OptionError(
-            "The cv splitter puts one subject on both sides of a fold, or one of the groups. Use "
-            "GroupKFold, or a number."
+            "The cv splitter puts one subject on both sides of a fold, or one sample or group. "
+            "Use GroupKFold, or a number."
         )
     train, test = (
         np.array(

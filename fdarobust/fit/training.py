@@ -43,7 +43,7 @@ class Training:
     def copies(self) -> Floats:
         """How many observations each of the problem's rows stands for."""
         if self.layout.weight_type == "relative":
-            return 1.0 * np.bincount(self.estimate.place)
+            return np.bincount(self.estimate.place, self.sample.shares).astype(float)
         return self.estimate.problem.weights
 
     @cached_property
@@ -93,8 +93,10 @@ def describe_outcome(training: Training) -> Outcome:
         phi=step.phi,
         converged=bool(estimate.converged),
         nobs=len(sample.y),
-        total_weight=float(sample.weights.sum()),
+        total_weight=float((sample.weights / sample.shares).sum()),
         n_subjects=None if sample.subjects is None else int(sample.subjects.max()) + 1,
+        replicates=None if sample.replicates is None else sample.replicates.origin,
+        n_samples=None if sample.replicates is None else int(sample.replicates.codes.max()) + 1,
         n_dropped=int((~sample.kept).sum()),
         n_ruled_in=int((rulings > 0).sum()),
         n_ruled_out=int((rulings < 0).sum()),

@@ -165,10 +165,11 @@ def _ranked_scores(
 ) -> tuple[Floats, Floats]:
     """Return the sorted conformal scores, and the share of a new row's rank up to each."""
     counts = fit.problem.weights * np.where(tested, 1, _tail_shares(fit, np.abs(scores), tested))
-    scores, counts = (scores if signed else np.abs(scores))[counts > 0], counts[counts > 0]
+    counted = counts > 0
+    scores, counts = (scores if signed else np.abs(scores))[counted], counts[counted]
     if fit.is_mixed_model:
-        scores = scores * _optimism(fit, max(len(scores), 1))
-    order, size = np.argsort(scores), tested.sum()
+        scores = scores * _optimism(fit, max(len(fit.problem.one_a_sample(counted)), 1))
+    order, size = np.argsort(scores), len(fit.problem.one_a_sample(tested))
     ranks = np.cumsum(counts[order]) / counts.sum() * size / (size + 1)
     kept = np.linspace(0, len(scores) - 1, min(len(scores), MOST_SCORES)).round().astype(int)
     return scores[order][kept], ranks[kept]

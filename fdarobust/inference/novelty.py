@@ -60,7 +60,8 @@ def build_fences(fit: Estimate) -> dict[str, Fence]:
     flags, problem = fit.flags, fit.problem
     kept = [j for j in fit.kept_terms if problem.blocks[j].source != NO_CURVES]
     predicted = (fit.weights > 0) & (np.abs(fit.standardised) < BULK)
-    rows = np.flatnonzero(fit.sound | predicted | problem.protected)
+    # A curve must not be vouched for by its own replicates.
+    rows = problem.one_a_sample(fit.sound | predicted | problem.protected)
     rows = rows[thin(len(rows), MOST_ROWS)]
     fences = {}
     for k, first in zip(*np.unique(flags.source_of[kept], return_index=True), strict=True):

@@ -52,7 +52,7 @@ class Sampling:
         rows = fit.place[working.problem.rows]
         subjects = problem.take(rows).clusters if problem.has_repeats else None
         if subjects is not None:
-            fewest = 2 if working.intercepts is None else ENOUGH_SUBJECTS
+            fewest = ENOUGH_SUBJECTS if working.problem.has_subject_effects else 2
             subjects = subjects if len(np.unique(subjects[working.counts > 0])) >= fewest else None
         return cls(rows, subjects, np.maximum(copies[rows], 1), _score_slopes(fit, rows))
 

@@ -95,7 +95,7 @@ def judge_jointly(
     flagged = response.judgeable(counted & (outlyingness > limit), problem.weights)
     flagged &= ~problem.protected
     judged = counted & ~flagged
-    problem, prior = sketch(replace(problem, subjects=None), prior)
+    problem, prior = sketch(replace(problem, subjects=problem.replicates), prior)
     refits = _Refits(problem, prior, response, judged)
 
     core = response.first_core(problem.weights * judged) if start is None else judged & start

@@ -108,4 +108,6 @@ def working_of(found: Penalised) -> Working:
     if not found.lasso.problem.family.has_additive_errors:
         problem = found.lasso.problem
     weights = 1.0 * (problem.weights > 0)
-    return Working(replace(problem, subjects=None), weights, found.fit.linear, inflation=effect)
+    return Working(
+        replace(problem, subjects=problem.replicates), weights, found.fit.linear, inflation=effect
+    )

@@ -85,7 +85,10 @@ class Penalised:
         """
         problem, fit, loss = self.lasso.problem, self.fit, self.lasso.loss
         scores = np.clip(fit.dual, *loss.box)
-        effect = _design_effect(np.sqrt(problem.weights) * scores, problem.subjects)
+        # The weights already count a sample's replicates once.
+        weighted = np.sqrt(problem.weights) * scores
+        effect = _design_effect(weighted, problem.subjects)
+        effect = max(effect / _design_effect(weighted, problem.replicates), 1.0)
         if not isinstance(loss, Deviance):
             slope = loss.curvature(self.validation_resid, problem.weights)
             return replace(problem, y=fit.linear + scores / slope), effect

@@ -120,7 +120,9 @@ class Average:
     @cached_property
     def subject_effects(self) -> Floats | None:
         shared = self.working.intercepts
-        return None if shared is None else shared.effects(self.working.response - self.population)
+        if shared is None or not self.working.problem.has_subject_effects:
+            return None
+        return shared.effects(self.working.response - self.population)
 
     @property
     def linear(self) -> Floats:

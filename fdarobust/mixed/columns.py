@@ -27,7 +27,7 @@ class ColumnsWorking(Working):
 
     @classmethod
     def initial(cls, problem: Problem, weights: Floats) -> ColumnsWorking:
-        return cls(problem, weights, np.zeros(len(problem)), float(problem.has_repeats))
+        return cls(problem, weights, np.zeros(len(problem)), float(problem.has_subject_effects))
 
     @cached_property
     def _linearised(self) -> tuple[Floats, Floats]:

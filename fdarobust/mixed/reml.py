@@ -170,7 +170,7 @@ def evidence(working: Working, prior: Prior, each: bool = True) -> tuple[float, 
 
 def tune_ratio(working: Working, prior: Prior) -> Working:
     """With the likeliest variance of the subjects' effects, the prior's scale being free too."""
-    if working.intercepts is None:
+    if not working.problem.has_subject_effects:
         return working
     from scipy.optimize import minimize_scalar
 

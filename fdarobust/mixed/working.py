@@ -50,7 +50,7 @@ class Working:
     @classmethod
     def initial(cls, problem: Problem, weights: Floats) -> Working:
         linear = problem.family.first_linear(problem.y, problem.offset, problem.weights * weights)
-        return cls(problem, weights, linear, float(problem.has_repeats))
+        return cls(problem, weights, linear, float(problem.has_subject_effects))
 
     def reweighted(self, weights: Floats) -> Working:
         """Itself, with all that it has computed, if the weights are the same."""
@@ -88,7 +88,8 @@ class Working:
         problem = self.problem
         counts = problem.weights[self.counts > 0]
         freedom = max(float(counts.sum() - problem.unpenalised.shape[1]) / self.inflation, 1.0)
-        return Likelihood(freedom, problem.family.has_known_scale, float(counts.mean()))
+        copies = problem.sum_by_sample(problem.weights)[problem.one_a_sample(self.counts > 0)]
+        return Likelihood(freedom, problem.family.has_known_scale, float(copies.mean()))
 
     @cached_property
     def intercepts(self) -> Intercepts | None:

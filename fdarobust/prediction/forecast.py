@@ -49,7 +49,7 @@ class Forecast:
     @cached_property
     def _subject_effects(self) -> Floats:
         """Each row's subject's effect and its reliability; zeros at the population level."""
-        if self.subjects is None:
+        if self.subjects is None or self.fit.outcome.replicates == "subjects":
             return np.zeros((2, len(self.predictors.scalars)))
         if (fitted := self.fit.subjects) is None:
             raise NotAvailableError(

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from fdarobust._resources import one_blas_thread, parallel_map
 from fdarobust._typing import Ints
@@ -25,14 +27,21 @@ Split = tuple[Ints, Ints]
 
 
 def sampling_units(sample: Sample) -> Ints:
-    """Codes of the rows that stay together: a subject's, or those with the very same curves."""
+    """Codes of the rows that stay together: a subject's, or replicates and copies of a curve."""
     if sample.subjects is not None:
         return sample.subjects
-    curves = sample.predictors.curves.values()
-    if not curves:
-        return np.arange(len(sample.y))
-    keys = [hash(tuple(row.tobytes() for row in rows)) for rows in zip(*curves, strict=True)]
-    return pd.factorize(np.array(keys))[0]
+    count, curves = len(sample.y), sample.predictors.curves.values()
+    units = np.arange(count)
+    if curves:
+        keys = [hash(tuple(row.tobytes() for row in rows)) for rows in zip(*curves, strict=True)]
+        units = pd.factorize(np.array(keys))[0]
+    if sample.replicates is None:
+        return units
+    # Each row joins its curve to its sample.
+    links = sparse.coo_array(
+        (np.ones(count), (units, count + sample.replicates.codes)), (2 * count,) * 2
+    )
+    return pd.factorize(connected_components(links, directed=False)[1][units])[0]
 
 
 def make_splits(fit: Fit, cv: Any, seed: int | None) -> list[Split]:

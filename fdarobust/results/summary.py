@@ -23,6 +23,14 @@ TITLES = {
     "classical": "Functional {loss} group lasso",
     "huber": "Functional Huber group lasso",
 }
+REPLICATES = {
+    "given": "Rows with one label in replicates= measure one sample.",
+    "subjects": (
+        "The response is constant within subjects, so a subject's rows are read as replicates of "
+        "one sample, with no random intercept."
+    ),
+    "found": "Rows with equal responses and nearly equal curves are read as replicates.",
+}
 # A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
 CLEARLY_NONLINEAR = 0.01, 0.85
 # With this share of the rows flagged but kept, only the user can tell a minority from a fault.
@@ -98,8 +106,12 @@ def describe_data(fit: Fit) -> dict[str, str]:
         lines["Quantile"] = f"{outcome.quantile:g}"
     if layout.weight_type is not None:
         lines["Weights"] = layout.weight_type
-    if layout.weight_type != "relative" and outcome.total_weight != outcome.nobs:
+    if layout.weight_type != "relative" and not np.isclose(
+        outcome.total_weight, outcome.nobs, rtol=1e-9
+    ):
         lines["Sum of weights"] = f"{outcome.total_weight:g}"
+    if outcome.n_samples is not None:
+        lines["Samples"] = str(outcome.n_samples)
     if outcome.n_subjects is not None:
         lines["Subjects"] = str(outcome.n_subjects)
     return lines
@@ -242,6 +254,8 @@ def _notes(fit: Fit) -> Iterator[str]:
         ratios = np.exp(fit.assessment.effects)
         named = (f"{fit.curves[j].label} {ratios[j]:.2f}" for j in np.flatnonzero(kept))
         yield f"Hazard ratios for one standard deviation of a curve's part: {', '.join(named)}."
+    if outcome.replicates is not None:
+        yield f"{REPLICATES[outcome.replicates]} Each sample counts once, and is held out whole."
     if outcome.n_dropped:
         rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
         yield f"{rows} dropped for a missing value or a zero weight."

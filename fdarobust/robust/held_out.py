@@ -39,8 +39,11 @@ class HeldOut:
             return np.zeros(1), np.zeros(1)
         subjects, precision = working.intercepts.subjects, working.precision
         scores = precision * (working.response - self.fit.held_out)
-        others_scores = np.bincount(subjects, scores)[subjects] - scores
-        others_precision = np.maximum(working.intercepts.totals[subjects] - precision, 0)
+        others_scores = np.bincount(subjects, scores)[subjects] - working.problem.sum_by_sample(
+            scores
+        )
+        own_precision = working.problem.sum_by_sample(precision)
+        others_precision = np.maximum(working.intercepts.totals[subjects] - own_precision, 0)
         variance = working.ratio / (1 + working.ratio * others_precision)
         return variance * others_scores, working.ratio - variance
 

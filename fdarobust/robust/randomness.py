@@ -55,9 +55,10 @@ def find_pattern(
     and ``everyone`` that with all ``judged`` rows. The misses are ``size`` times as large as the
     least unusual ones, and the larger they are, the more it takes to blame them on the model.
     """
-    evidence = {}
+    # Replicates share their response, so a miss of all of them is one miss.
+    evidence, rows = {}, robust.fit.working.problem.one_a_sample(judged)
     for place, values in _orderings(missed, robust, everyone, flags):
-        found = tilt_evidence(values[judged], missed[judged])
+        found = tilt_evidence(values[rows], missed[rows])
         # Two misses in one subject each count the other.
         evidence[place] = found / 2 if place.along == "subject" else found
     needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1) * size)
@@ -110,8 +111,8 @@ def _orderings(
             yield Place("covariate", k, "both"), np.abs(column - median(column))
     for k in np.setdiff1d(np.arange(len(flags.screens)), flags.sources(fit.prior.terms)):
         yield Place("curve", int(k)), flags.outlyingness[:, k]
-    if problem.has_repeats:
+    if problem.has_subject_effects:
         subjects = problem.clusters
-        others = np.bincount(subjects)[subjects] - 1
-        others_missed = np.bincount(subjects, missed)[subjects] - missed
+        others = np.bincount(subjects)[subjects] - problem.sum_by_sample(np.ones(len(problem)))
+        others_missed = np.bincount(subjects, missed)[subjects] - problem.sum_by_sample(missed)
         yield Place("subject"), others_missed / np.maximum(others, 1)
