@@ -1,6 +1,6 @@
 """Size and power of the tests, coverage and width of intervals, and the accuracy of regions.
 
-python benchmarks/inference.py [--runs 1000] [--jobs 2] [--only size power bands regions scalars]
+python benchmarks/inference.py [--runs 1000] [--jobs 2] [--only size bands ...]
 
 The tests' size gets all the runs, and every other setting a fifth of them.
 """
@@ -59,9 +59,9 @@ def fit(formula, data, damage, rng, method="robust"):
     """After damage to 15% of the responses or, in three ways, of the curves ``x``."""
     y, x = np.array(data["y"]), data["x"].copy()
     bad = rng.choice(len(y), round(0.15 * len(y)), replace=False)
-    if damage in ("responses", "both"):
+    if damage == "responses":
         y[bad] += 10 * y.std()
-    if damage in ("curves", "both"):
+    if damage == "curves":
         kind = rng.choice(["gain", "peak", "asymmetric"])
         x[bad] = damage_curves(x[bad], 50 * GRID, kind, rng)
     data = data | {"y": y, "x": x}
@@ -166,8 +166,24 @@ def scalars(setting, method, damage, run, n=200):
     return row
 
 
+def confounded(family, size, run, n=150):
+    """A covariate that correlates at 0.8 with a curve's level, and has this size of effect."""
+    rng = np.random.default_rng([6, run])
+    x = draw("rough", n, rng)
+    level = x.mean(axis=1) / x.mean(axis=1).std()
+    z = 0.8 * level + 0.6 * rng.normal(size=n)
+    linear = 0.3 * level + size * z
+    y = {
+        "gaussian": linear + rng.normal(size=n),
+        "binomial": rng.logistic(size=n) < 2 * linear,
+        "poisson": rng.poisson(np.exp(1 + linear / 2)),
+    }[family]
+    model = fr.FunctionalLinearModel(y, x, pd.DataFrame({"z": z}), family=family)
+    return {"rejected": model.fit().pvalues["z"] < 0.05}
+
+
 def main():
-    parts = ("size", "power", "bands", "regions", "scalars")
+    parts = ("size", "power", "bands", "regions", "scalars", "confounded")
     parser = study_parser(__doc__, 1000)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
@@ -192,7 +208,9 @@ def main():
     def measure(part):
         if part == "size":
             nulls = ("normal", "skewed", "unequal variances", "subjects", "correlated curve")
-            return table(size, nulls, (*DAMAGE, "both"), runs=range(arguments.runs))
+            return table(size, nulls, DAMAGE, runs=range(arguments.runs))
+        if part == "confounded":
+            return table(confounded, ("gaussian", "binomial", "poisson"), (0, 0.4))
         if part == "power":
             return beside_pfr(table(power, SHAPES, BETAS, DAMAGE), 0.3, "power")
         if part == "bands":
@@ -207,7 +225,7 @@ def main():
     for part in arguments.only:
         found = measure(part)
         print(f"{part}\n{found.round(3)}\n")
-        for level in (-2, -1) if part != "scalars" else ():
+        for level in (-2, -1) if part not in ("scalars", "confounded") else ():
             means = found.groupby(level=level, sort=False).mean()
             print(f"{part}, means\n{means.round(3)}\n", flush=True)
 
