@@ -51,7 +51,11 @@ def with_estimable_free_columns(
             if own @ own <= FAINT * max(block.energy.max(), column @ column):
                 break
             known, count = np.column_stack([known, own / np.linalg.norm(own)]), count + 1
-        checked.append(replace(block, n_free=count))
+        prior = block.prior
+        if prior is not None and count < block.n_free:
+            # As in age + s(age), another term has this part of the effect, and keeps all of it.
+            prior = prior * (np.arange(len(prior)) >= block.n_free)
+        checked.append(replace(block, n_free=count, prior=prior))
     return checked
 
 

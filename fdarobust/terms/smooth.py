@@ -19,6 +19,8 @@ from fdarobust.terms.base import ScalarTerm
 # smoothing, so more knots change little.
 ROWS_PER_KNOT, USUAL_KNOTS = 20, (10, 20)
 FEWEST_KNOTS, MOST_KNOTS = 3, 100
+# A value is wild if it lies this many times the range of the middle 90% from the centre of that.
+WILD_BEYOND = 5.0
 # The straight line is not penalised. A test of the term gives it this times the variance of the
 # broadest bend, since most effects are nearly straight.
 LINE_VARIANCE = 10.0
@@ -54,7 +56,7 @@ class SmoothTerm(ScalarTerm):
                 f"{call} needs one numeric variable. Give each variable its own s(), and write a "
                 "category as C(name)."
             )
-        x, weights = values[weights > 0, 0], weights[weights > 0]
+        x, weights = _bulk(values[weights > 0, 0], weights[weights > 0])
         knots = _place_knots(call, x, weights.sum(), n_basis)
         basis = _natural_spline(knots, np.eye(len(knots)), x)
         gram = (basis.T * weights) @ basis / weights.sum()
@@ -80,6 +82,13 @@ class SmoothTerm(ScalarTerm):
     def along_variable(self, n_points: int) -> tuple[Floats, Floats]:
         points = np.linspace(self.knots[0], self.knots[-1], n_points)
         return points, self.columns(points[:, None])
+
+
+def _bulk(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Leave out wild values, such as a code for "missing", which would set the knots and scales."""
+    low, high = np.quantile(x, [0.05, 0.95])
+    near = np.abs(x - (low + high) / 2) <= WILD_BEYOND * (high - low)
+    return (x[near], weights[near]) if len(np.unique(x[near])) >= FEWEST_KNOTS else (x, weights)
 
 
 def _place_knots(call: str, x: Floats, n_rows: float, count: int | None) -> Floats:

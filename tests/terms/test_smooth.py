@@ -64,6 +64,20 @@ def test_units_do_not_matter_and_it_goes_on_as_a_line(tmp_path):
     assert loaded.plot_terms().axes[0].get_xlabel() == "age"
 
 
+def test_a_line_beside_its_smooth_takes_the_straight_part():
+    data = draw(0, truth=lambda age: age / 20 + np.cos((age - 50) / 6))
+    both, alone = (model(f"y ~ f(x) + {t}s(age)", data).fit() for t in ("age + ", ""))
+    np.testing.assert_allclose(both.fittedvalues, alone.fittedvalues, atol=0.02)
+    assert abs(both.params["age"] - 0.05) < 3 * both.bse["age"] < 0.015
+
+
+def test_a_wild_value_does_not_stretch_the_smooth():
+    data = draw(0)
+    wild = model("y ~ f(x) + s(age)", data | {"age": np.r_[9999, data["age"][1:]]}).fit()
+    clean = model("y ~ f(x) + s(age)", data).fit()
+    np.testing.assert_allclose(wild.term_effect("s(age)"), clean.term_effect("s(age)"), atol=0.1)
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_other_families(family):
     rng = np.random.default_rng(0)
