@@ -1,12 +1,14 @@
 """What repair=True gains on real curves with local faults, and what it costs in time."""
 
 import argparse
+import time
+import timeit
 import tracemalloc
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import geomean, start, timed
+from common import geomean, start
 from real import add_data_option, data_sets
 from scipy.ndimage import gaussian_filter1d
 from scipy.stats import median_abs_deviation
@@ -76,14 +78,21 @@ def accuracy(sets, runs):
             one_trial(*data, share, count, rng) for data in sets.values() for _ in range(runs)
         ]
         covered, mended, alarmed, tested = np.sum([counts for _, counts in trials], axis=0)
-        print(f"{count} faults in {share:.0%} of the curves; by the curves that are damaged:")
+        print(f"{share:.0%} of the curves damaged, with {count} fault(s) each:")
         print(pd.DataFrame([each for each, _ in trials]).apply(geomean).unstack().round(2))
         print(f"90% intervals hold {covered / mended:.0%} of the mended rows.")
         print(f"{alarmed / tested:.0%} of the intact test rows were mended.\n", flush=True)
 
 
+def cpu_time(function, *arguments):
+    """The least of three calls."""
+    return min(
+        timeit.repeat(lambda: function(*arguments), timer=time.process_time, number=1, repeat=3)
+    )
+
+
 def slowdown(y, curves):
-    return timed(lambda: fit(y, curves, True))[0] / timed(lambda: fit(y, curves, False))[0]
+    return cpu_time(fit, y, curves, True) / cpu_time(fit, y, curves, False)
 
 
 def speed(sets):
@@ -92,7 +101,8 @@ def speed(sets):
         bad = {k: damage(x, 0.3, 1, rng) for k, x in curves.items()}
         rows[name] = {"intact": slowdown(y, curves), "30% damaged": slowdown(y, bad)}
     print("A fit's time with repair over that without:")
-    print(pd.DataFrame(rows).T.describe().loc[["50%", "max"]].round(1), end="\n\n")
+    table = pd.DataFrame(rows).T
+    print(pd.concat([table, table.agg(["median", "max"])]).round(1), end="\n\n")
 
 
 def scale():
@@ -102,7 +112,7 @@ def scale():
         curves += 0.02 * rng.normal(size=curves.shape)
         y, bad = curves[:, points // 2], damage(pd.DataFrame(curves), 0.1, 1, rng)
         term = fr.f(bad, repair=True)
-        seconds = timed(lambda: fr.FunctionalLinearModel(y, term), 1)[0]  # noqa: B023
+        seconds = cpu_time(fr.FunctionalLinearModel, y, term)
         tracemalloc.start()
         fr.FunctionalLinearModel(y, term)
         peak = tracemalloc.get_traced_memory()[1]

@@ -11,7 +11,8 @@ from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.repair.estimation import estimate_law, find_suspects
 from fdarobust.repair.law import apply_filters
 from fdarobust.repair.peaks import find_real_peaks
-from fdarobust.repair.search import CELLS_AT_ONCE, WIDEST, Mender, alarms, noise_variances
+from fdarobust.repair.scan import WIDEST, alarms, noise_variances
+from fdarobust.repair.search import CELLS_AT_ONCE, Mender
 from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
 
 FEWEST_CURVES, FEWEST_POINTS = 8, 12

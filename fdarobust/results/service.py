@@ -30,15 +30,15 @@ if TYPE_CHECKING:
 
 
 class ServiceResults(EffectResults, RowResults):
-    def repairs(self, data: Any = None, exog: Any = None, **roles: Any) -> pd.DataFrame:
+    def repairs(
+        self, data: Any = None, exog: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> pd.DataFrame:
         """List what ``f(x, repair=True)`` mended.
 
         Parameters
         ----------
-        data, exog
+        data, exog, offset, exposure
             New rows, as for `predict`. Without them, the rows of the fit.
-        **roles
-            ``offset`` or ``exposure``, as for `predict`.
 
         Returns
         -------
@@ -47,14 +47,16 @@ class ServiceResults(EffectResults, RowResults):
             ``start`` and ``end`` on the grid, its number of ``points``, and the ``fault``, which is
             the largest measured value less its replacement.
         """
-        return list_repairs(self._fit.layout, self._mended_rows(data, exog, roles))
+        return list_repairs(self._fit.layout, self._mended_rows(data, exog, offset, exposure))
 
-    def plot_repairs(self, data: Any = None, exog: Any = None, **roles: Any) -> Figure:
+    def plot_repairs(
+        self, data: Any = None, exog: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> Figure:
         """Plot the six curves that were mended most, as measured and as mended.
 
         Parameters
         ----------
-        data, exog, **roles
+        data, exog, offset, exposure
             As for `repairs`.
 
         Returns
@@ -63,14 +65,14 @@ class ServiceResults(EffectResults, RowResults):
         """
         from fdarobust.plots.service import plot_repairs
 
-        return plot_repairs(self._fit.layout, self._mended_rows(data, exog, roles))
+        return plot_repairs(self._fit.layout, self._mended_rows(data, exog, offset, exposure))
 
-    def _mended_rows(self, data: Any, exog: Any, roles: dict[str, Any]) -> NewRows:
+    def _mended_rows(self, data: Any, exog: Any, offset: Any, exposure: Any) -> NewRows:
         if not self._fit.layout.menders:
             raise NotAvailableError("The model mends no curve. Fit it with f(x, repair=True).")
         if data is None and exog is None:
-            return self._own_rows(roles.get("offset"), roles.get("exposure"), False)
-        return self._new_rows(data, exog, **roles)
+            return self._own_rows(offset, exposure, False)
+        return self._new_rows(data, exog, offset=offset, exposure=exposure)
 
     def plot_monitor(
         self,
