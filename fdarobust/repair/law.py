@@ -28,7 +28,7 @@ BLOCK = 48
 UNLIMITED = 1e4
 # Robust scores take this many reweightings. Noise of this many times the median size gets a
 # quarter of the weight.
-ROBUST_PASSES, ROBUST_REACH = 3, 6.0
+ROBUST_PASSES, ROBUST_REACH = 2, 6.0
 
 
 @dataclass(frozen=True, eq=False)

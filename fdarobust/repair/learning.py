@@ -17,10 +17,7 @@ from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
 
 FEWEST_CURVES, FEWEST_POINTS = 8, 12
 # The law is learnt from at most the first number of curves, and real peaks from the second.
-CURVES_FOR_LAW, CURVES_FOR_PEAKS = 120, 300
-MOST_ROUNDS = 3
-# The rounds end once the damaged points change by less than this share.
-SETTLED = 0.25
+CURVES_FOR_LAW, CURVES_FOR_PEAKS = 80, 200
 # An alarm is at least this, which normal noise all but never reaches. Where sound curves have
 # sharp features of their own, it is this many times what most of them reach.
 LEAST_LIMIT, TIMES_USUAL = 40.0, 10.0
@@ -102,18 +99,17 @@ def _in_parts(rows: Ints, curves: Floats) -> list[Ints]:
 
 
 def _alternate(curves: Floats, gaps: Bools) -> tuple[Mender, Floats, Bools]:
-    """Estimate the law, mend the curves by it, and repeat until the damage is settled."""
+    """Estimate the law, mend the curves by it, and do both again on the mended curves."""
     tie_surprise = learn_tie_surprise(curves)
     unit = float(median(np.abs(curves - median(curves)).mean(axis=1))) or 1.0
     mended, damaged = curves, find_suspects(curves / unit) | find_stuck(curves, tie_surprise)
-    for turn in range(MOST_ROUNDS):
+    for is_filled in False, True:
         unknown = damaged | gaps
-        law, held_out = estimate_law(mended / unit, unknown, is_filled=turn > 0)
+        law, held_out = estimate_law(mended / unit, unknown, is_filled)
         usual = max(float(median(noise_variances(held_out**2))), LEAST_NOISE)
         limit = _limit(np.where(unknown, usual, held_out**2), usual)
         mender = Mender(replace(law, filters=law.filters / unit), usual, limit, tie_surprise)
-        previous = damaged
         mended, damaged = mender.mend(curves, gaps)
-        if not damaged.any() or (turn and (damaged ^ previous).sum() <= SETTLED * damaged.sum()):
+        if not damaged.any():
             break
     return mender, mended, damaged
