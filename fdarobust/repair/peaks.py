@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fdarobust._numerics import median, robust_sd
@@ -11,9 +13,11 @@ from fdarobust._typing import Floats
 ALIKE = 0.9
 # A feature must explain this share of the squared residuals of the rows that have it.
 LEAST_SHARE = 0.75
-# From this many rows, any feature is real at the first t statistic. In fewer rows it needs the
-# second, and the shape of a peak: no step between neighbours of over this share of its height.
-GROUP, T_OF_GROUP, T_OF_FEW, STEEPEST = 4, 4.5, 8.0, 0.6
+# In a group of this many rows, a feature is real from this t statistic.
+GROUP, T_OF_GROUP = 4, 4.5
+# In fewer rows it needs this one. In under FEW it must also have the shape of a peak, with no step
+# between neighbours of over this share of its height.
+FEW, T_OF_FEW, STEEPEST = 3, 8.0, 0.6
 RIDGES = np.geomspace(1e-5, 1e2, 12)
 
 
@@ -29,30 +33,40 @@ def find_real_peaks(removed: Floats, mended: Floats, responses: Floats) -> Float
     lengths = np.linalg.norm(shapes, axis=1)
     projections = shapes @ shapes.T / lengths[:, None]
     alike = projections > ALIKE * lengths
-    amounts = alike * projections
     steepest = np.abs(np.diff(shapes, prepend=0, append=0)).max(axis=1)
     is_peak = steepest < STEEPEST * np.abs(shapes).max(axis=1)
-    needed = np.select([alike.sum(axis=1) >= GROUP, is_peak], [T_OF_GROUP, T_OF_FEW], np.inf)
+    counts = alike.sum(axis=1)
+    needed = np.select([counts >= GROUP, is_peak | (counts >= FEW)], [T_OF_GROUP, T_OF_FEW], np.inf)
 
     is_real = np.zeros(len(rows), dtype=bool)
-    for residuals in _held_out_residuals(mended, responses):
-        explained = (amounts @ residuals[rows]) ** 2 / np.vecdot(amounts, amounts)
-        is_clear = np.sqrt(explained) / needed > robust_sd(residuals)
-        is_real |= is_clear & (explained > LEAST_SHARE * (alike @ residuals[rows] ** 2))
+    for residuals, unexplained in _ridge_fits(mended, responses):
+        held_out = residuals / unexplained.diagonal()
+        centre = median(held_out)
+        sd = robust_sd(held_out - centre)
+        for k in np.flatnonzero(np.isfinite(needed)):
+            # Rows with one feature are left out together, or its traces would let them predict
+            # each other.
+            group, amounts = rows[alike[k]], projections[k, alike[k]]
+            block = unexplained[np.ix_(group, group)] + 1e-9 * np.eye(len(group))
+            misses = np.linalg.solve(block, residuals[group]) - centre
+            explained = (amounts @ misses) ** 2 / (amounts @ amounts)
+            is_real[k] |= explained > max((needed[k] * sd) ** 2, LEAST_SHARE * misses @ misses)
     return shapes[is_real]
 
 
-def _held_out_residuals(curves: Floats, responses: Floats) -> list[Floats]:
-    """Of each response, from a ridge regression on the curves' slopes; about their median."""
+def _ridge_fits(curves: Floats, responses: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Of each response on the curves' slopes: the residuals, and the identity less the hat matrix.
+
+    The ridge is the one with the least absolute errors when each row is left out.
+    """
     slopes = curves[:, 3:] - curves[:, :-3]
     slopes -= slopes.mean(axis=0)
     strength, vectors = np.linalg.eigh(slopes @ slopes.T)
     strength = strength.clip(0) / (strength.mean() or 1.0)
     shrinkage = strength / (strength + RIDGES[:, None])
     leverage = 1 / len(curves) + shrinkage @ (vectors**2).T
-    found = []
     for response in (responses - responses.mean(axis=0)).T:
-        residuals = (response - (shrinkage * (response @ vectors)) @ vectors.T) / (1 - leverage)
-        best = residuals[np.abs(residuals).mean(axis=1).argmin()]
-        found.append(best - median(best))
-    return found
+        residuals = response - (shrinkage * (response @ vectors)) @ vectors.T
+        best = np.abs(residuals / (1 - leverage)).mean(axis=1).argmin()
+        hat = 1 / len(curves) + (vectors * shrinkage[best]) @ vectors.T
+        yield residuals[best], np.eye(len(curves)) - hat
