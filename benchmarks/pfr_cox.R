@@ -15,7 +15,7 @@ for (split in seq_len(ncol(test))) {
   data <- lapply(everyone, function(x) if (is.matrix(x)) x[rows, ] else x[rows])
   event <- data$event
   # Where pfr fails, it gets a smaller basis, and only the fit that works is timed.
-  for (k in 10:4) {
+  for (k in drop(read_matrix("basis")):4) {
     terms <- sprintf("lf(%s, k = %d, bs = 'ps')", names, pmin(k, sapply(data[names], ncol)))
     formula <- reformulate(c(terms, covariates), "time")
     before <- sum(proc.time()[1:2])

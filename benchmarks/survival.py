@@ -142,7 +142,7 @@ def fill_linearly(curves):
     return {name: x.interpolate(axis=1, limit_direction="both") for name, x in curves.items()}
 
 
-def cox_peers(scalars, curves, covariates, groups, splits):
+def cox_peers(scalars, curves, covariates, groups, splits, basis):
     """Each peer's risks for every row in each split, and pfr's seconds."""
     filled = [x.to_numpy() for x in fill_linearly(curves).values()]
     risks = {"ridge": [ridge_cox(scalars, filled, covariates, groups, rows) for rows, _ in splits]}
@@ -150,6 +150,7 @@ def cox_peers(scalars, curves, covariates, groups, splits):
         return risks, np.nan
     given = {f"x{j}": x for j, x in enumerate(filled)} | {"outcome": scalars[["time", "event"]]}
     given["test"] = np.transpose([np.isin(np.arange(len(groups)), test) for _, test in splits])
+    given["basis"] = [basis]
     given |= {"z": covariates} if covariates.size else {}
     found = run_r("pfr_cox.R", given).reshape(len(splits), -1)
     return risks | {"pfr": found[:, 1:]}, np.median(found[:, 0])
@@ -175,7 +176,9 @@ def cox(arguments):
         others = pd.get_dummies(others, drop_first=True).to_numpy(float)
         groups, splits = make_splits(subjects, len(scalars))
         for kind, covariates in ("with covariates", others), ("curves alone", others[:, :0]):
-            risks, pfr_seconds = cox_peers(scalars, curves, covariates, groups, splits)
+            risks, pfr_seconds = cox_peers(
+                scalars, curves, covariates, groups, splits, arguments.basis
+            )
             row, times = {}, {"pfr seconds": pfr_seconds}
             for label, given in ("ours", fill_linearly(curves)), ("ours, with gaps", curves):
                 runs = [our_cox(scalars, given, covariates, train) for train, _ in splits]
@@ -218,7 +221,9 @@ def tweedie(arguments):
             "the mean": np.full(len(y), y[train].mean()),
         }
         runs.append({k: deviance(y[test], x[test]) for k, x in predictions.items()})
-    print(pd.DataFrame(runs).agg(["mean", "median", "max"]).round(4))
+    table = pd.DataFrame(runs)
+    print(table.agg(["mean", "median", "max"]).round(4))
+    print(f"Ours is under the peer in {(table['ours'] < table['TweedieRegressor']).sum()} splits.")
 
 
 def main():
@@ -226,6 +231,7 @@ def main():
     parser = study_parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--basis", type=int, default=10, help="pfr's functions a curve")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--families", nargs="+", default=["cox", "gamma", "tweedie"])
     arguments = parser.parse_args()
