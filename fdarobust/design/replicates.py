@@ -54,6 +54,9 @@ def with_replicates(sample: Sample, given: Ints | None, response: str) -> Sample
     sizes = np.bincount(codes, counted)[codes].astype(float)
     if (sizes == 1).all():
         return sample
+    if sample.follow_up is not None:  # a patient's event does not tie with itself
+        once = replace(sample.follow_up, copies=sample.follow_up.copies / sizes)
+        sample = replace(sample, follow_up=once)
     replicates = Replicates(codes, sizes, origin)
     return replace(sample, weights=sample.weights / sizes, replicates=replicates)
 

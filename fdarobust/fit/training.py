@@ -177,7 +177,9 @@ def describe_hazards(training: Training) -> Hazards | None:
     if sample.follow_up is None:
         return None
     strata = () if labels is None else tuple(plain_ids(labels, "strata"))
-    return measure_hazards(training.estimate, strata, int(sample.y.sum()))
+    return measure_hazards(
+        training.estimate, strata, round(float(sample.y @ sample.follow_up.copies))
+    )
 
 
 def describe_misfit(training: Training) -> KeptMisses | None:

@@ -117,6 +117,24 @@ def test_frequencies_are_repeated_rows_and_only_the_order_of_times_matters(metho
         np.testing.assert_allclose(results.params, theirs.fit().params, atol=1e-7)
 
 
+@pytest.mark.parametrize("role", ["replicates", "subjects"])
+def test_a_patient_with_several_rows_counts_once(role):
+    rows = PATIENTS.loc[PATIENTS.index.repeat(1 + np.arange(120) % 3)].reset_index()
+    once = model("age + arm", PATIENTS).fit("classical")
+    results = model("age + arm", rows, **{role: "index"}).fit("classical")
+    np.testing.assert_allclose(results.params, once.params, atol=1e-7)
+    assert results.llf == pytest.approx(once.llf)
+    assert results._fit.hazards.n_events == PATIENTS["event"].sum()
+
+
+def test_a_shared_frailty_is_estimated():
+    rng, clinics = np.random.default_rng(0), np.arange(1500) // 10
+    data = TEST | censored(rng, TEST["truth"] + 0.8 * rng.normal(size=150)[clinics])
+    results = model("f(x) + age + arm", data, subjects=clinics).fit()
+    assert results._fit.subjects.variance == pytest.approx(0.64, rel=0.3)
+    assert results.params["age"] == pytest.approx(0.04, abs=0.01)
+
+
 def test_concordance_counts_every_comparable_pair():
     rng = np.random.default_rng(0)
     times, strata, status, risks = (rng.integers(0, k, 90) for k in (12, 3, 2, 20))
