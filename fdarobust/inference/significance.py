@@ -81,14 +81,25 @@ def measure_significance(fit: Estimate, sampling: Sampling) -> CurveTests:
             resid = posterior.whiten(posterior.regression.y[:, None])
             # Weights that discount heavy tails were set with the curve in the model, so they lean
             # its way. That spreads its score as it does an M-estimate: by one over psi's slope.
-            inflation = 1.0
+            inflation: Floats | float = 1.0
             if kept[j] and fit.is_mixed_model:
                 inflation = 1 / min(sampling.mean_slope(working.precision), 1)
+            if null.problem.family.has_baseline:
+                inflation = inflation * _undo_shrinkage(posterior, sampling)
             alternatives = alternatives_for(bounded[j], nonlinear_blocks.get(j))
             pvalues[j] = score_test(posterior, resid, sampling, alternatives, inflation)
             bar.update()
     n_rows = np.isin(fit.place, sampling.rows[working.counts > 0]).sum()
     return CurveTests(pvalues, n_rows * ~derived)
+
+
+def _undo_shrinkage(posterior: Posterior, sampling: Sampling) -> Floats:
+    """Return the factor on each row's score that makes up for its leverage on the other terms.
+
+    In a Cox model the long survivors have both the largest residuals and the most leverage.
+    """
+    of_blocks = posterior.hat_root()[:, posterior.regression.scalars.shape[1] :]
+    return 1 / np.sqrt(1 - np.vecdot(of_blocks, of_blocks).clip(max=1 - 1e-9) / sampling.copies)
 
 
 def nonlinear_block(j: int, term: LinearTerm, block: Block) -> Block:
@@ -135,7 +146,7 @@ def score_test(
     resid: Floats,
     sampling: Sampling,
     candidates: Iterable[tuple[Floats, dict[float, float]]],
-    inflation: float = 1.0,
+    inflation: Floats | float = 1.0,
     power: float = 0.5,
 ) -> float:
     """Return the p-value of one term, combined over the alternatives in ``candidates``.
