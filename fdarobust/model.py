@@ -36,10 +36,10 @@ class FunctionalLinearModel:
         Scalar covariates, which are not penalised. The columns of an array are named ``x1``,
         ``x2``, ..., or ``z1``, ... if curves have such names. The intercept is always there.
     family : str, optional
-        "gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie" or "cox"; or
-        statsmodels' family object, which fixes a negative binomial's alpha or Tweedie's power. A
-        binomial response is 0 and 1, booleans or two labels, of which the event is the second
-        category, or the later in sort order. A Cox model's response is the time.
+        "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie" or
+        "cox"; or statsmodels' family object, which fixes a negative binomial's alpha or Tweedie's
+        power. A binomial response is 0 and 1, booleans or two labels, of which the event is the
+        second category, or the later in sort order. A Cox model's response is the time.
     status : array_like or str, optional
         For "cox": 1 if the time is that of an event, and 0 if the row was censored then.
     strata : array_like or str, optional

@@ -123,7 +123,7 @@ def build(formula: Formula, table: Table, options: ModelOptions) -> tuple[Layout
     replicates = None
     if options.replicates is not None:
         replicates = number_ids(rows.scalars["replicates="], "replicates")[0]
-    sample = with_replicates(sample, replicates, layout.response)
+    sample = with_replicates(sample, replicates, layout.response, levels is not None)
     return replace(layout, carriers=find_carriers(predictors)), sample
 
 

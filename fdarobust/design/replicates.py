@@ -25,10 +25,14 @@ GAP, TIGHT = 3.0, 8.0
 OVER_CHANCE = 4
 # Once replicates are known to exist, they may be this many times as far apart as is typical.
 REACH = 1.5
+# Clusters that leave a class fewer samples than this are the class itself, and no replicates.
+FEWEST_IN_CLASS = 3
 CHUNK_CELLS = 2**21
 
 
-def with_replicates(sample: Sample, given: Ints | None, response: str) -> Sample:
+def with_replicates(
+    sample: Sample, given: Ints | None, response: str, are_labels: bool = False
+) -> Sample:
     """Group the rows by the samples that they measure, and let each sample count once.
 
     ``given`` are the codes of ``replicates=``. Without them, subjects whose response never varies
@@ -46,7 +50,7 @@ def with_replicates(sample: Sample, given: Ints | None, response: str) -> Sample
             return sample
         codes, origin = sample.subjects, "subjects"
     else:
-        found = find_replicates(sample.predictors, responses)
+        found = find_replicates(sample.predictors, responses, are_labels)
         if found is None:
             return sample
         # An exact copy remains a repeated row, as it is without replicates.
@@ -87,11 +91,14 @@ def _require_shared(codes: Ints, values: Ints, sample: Sample, what: str, remedy
         )
 
 
-def find_replicates(predictors: Predictors, responses: Ints) -> tuple[Ints, Bools] | None:
+def find_replicates(
+    predictors: Predictors, responses: Ints, are_labels: bool = False
+) -> tuple[Ints, Bools] | None:
     """Find rows with equal responses and scalars, and nearly equal curves.
 
     Returns each row's sample and whether it is the first of its exact copies, or None if such rows
-    are no more common than chance makes them.
+    are no more common than chance makes them. Near curves with one label are what a class is, so
+    labels need tight clusters, and several of those in each class.
     """
     if not predictors.curves or responses.max() + 1 == len(responses):
         return None
@@ -110,13 +117,19 @@ def find_replicates(predictors: Predictors, responses: Ints) -> tuple[Ints, Bool
     tied = np.flatnonzero(search.tie_sizes > 1)
     if not len(tied):
         return None
-    rules = search.rules_that_beat_chance(tied[thin(len(tied), PROBES)])
+    by_tie, by_cluster = search.rules_that_beat_chance(tied[thin(len(tied), PROBES)])
+    rules = by_tie and not are_labels, by_cluster
     if not any(rules):
         return None
     pairs = search.pairs(tied, *rules)
     links = sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(distinct),) * 2)
     groups = connected_components(links, directed=False)[1]
-    return pd.factorize(groups[place.ravel()])[0], np.isin(np.arange(len(ties)), distinct)
+    codes = pd.factorize(groups[place.ravel()])[0]
+    if are_labels:
+        samples = np.bincount(responses[np.unique(codes, return_index=True)[1]])
+        if (samples < np.minimum(np.bincount(responses[distinct]), FEWEST_IN_CLASS)).any():
+            return None
+    return codes, np.isin(np.arange(len(ties)), distinct)
 
 
 class _Neighbours:

@@ -11,12 +11,9 @@ from fdarobust._numerics import principal_axes
 from fdarobust._typing import Floats
 from fdarobust.inference.bands import DRAWS
 from fdarobust.inference.sandwich import Sampling
-from fdarobust.inference.scalars import Reporting
+from fdarobust.inference.scalars import Reporting, on_regression, trace_influence
 from fdarobust.joint.curves import apply_filter
 from fdarobust.joint.estimate import JointEstimate
-from fdarobust.mixed.posterior import Posterior
-from fdarobust.mixed.prior import Prior
-from fdarobust.problem import with_free_columns
 
 # The errors of a residual curve are followed along this many of their principal axes.
 MOST_AXES = 40
@@ -71,8 +68,9 @@ def measure_curve_errors(
     posterior, unit = working.posterior(prior), np.abs(components.loadings).max() or 1.0
     size = np.abs(reporting.of_scalars).max(axis=1, keepdims=True)
     hat = posterior.hat_root()
-    of_scalars = with_free_columns(reporting.of_scalars, reporting.of_blocks, fit.problem.n_free)
-    influence, shrinkage = _influence(posterior, hat, prior, of_scalars, reporting.of_blocks, size)
+    maps = on_regression(reporting.of_scalars, reporting.of_blocks, fit.problem.n_free, prior)
+    influence, assumed = trace_influence(posterior, hat, maps[0] / size, maps[1] / size)
+    shrinkage = np.maximum(assumed.diagonal() - np.sum(influence**2, axis=0), 0)
 
     curves = (fit.response.values - components.centre) / unit
     smoothing = 1 / (1 + (1 / components.smoothing - 1) / UNDERSMOOTHING)
@@ -100,26 +98,3 @@ def measure_curve_errors(
         roots.append(root / np.maximum(std_errors[k], 1e-300))
     freedom = sampling.freedom(influence, hat, working.intercepts).clip(1, max(spare, 1))
     return CurveErrors(size * unit * std_errors, roots, freedom)
-
-
-def _influence(
-    posterior: Posterior,
-    hat: Floats,
-    prior: Prior,
-    of_scalars: Floats,
-    of_blocks: list[Floats],
-    size: Floats,
-) -> tuple[Floats, Floats]:
-    """Return each row's influence (n, Q) on the reported scalars over their ``size``, and the
-    variance (Q,) that shrinking the curves adds, relative to that of the errors."""
-    regression = posterior.regression
-    leading = (of_blocks[j][:, : len(variances)] for j, variances in prior.variances.items())
-    of_columns = np.hstack([of_scalars[:, :0], *leading]) / size
-    direct = of_scalars / size @ regression.scalar_root
-    through = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
-    seen = through @ posterior.axes
-    measured = np.hstack([direct, seen / np.sqrt(1 + posterior.strength)])
-    unseen = through - seen @ posterior.axes.T
-    influence = hat @ measured.T
-    total = np.vecdot(measured, measured) + np.vecdot(unseen, unseen)
-    return influence, np.maximum(total - np.sum(influence**2, axis=0), 0)

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fdarobust._numerics import median
-from fdarobust._typing import Bools, Floats
+from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.estimate import Estimate
 from fdarobust.inference.baseline_errors import measure_baseline_errors
 from fdarobust.inference.confounding import control_for_curves
 from fdarobust.inference.sandwich import Sampling
 from fdarobust.mixed.average import Average
+from fdarobust.mixed.posterior import Posterior
+from fdarobust.mixed.prior import Prior
 from fdarobust.problem import Coefficients, with_free_columns
 from fdarobust.robust.rows import BULK
 
@@ -115,19 +117,11 @@ def _errors_of(
         sampling = replace(sampling, slopes=np.where(noisy, 1, sampling.slopes))
     posterior = working.posterior(mixed.prior)
     regression, prior = posterior.regression, mixed.prior
-    of_scalars, of_blocks = of_scalars / size, [each / size for each in of_blocks]
-    of_columns = np.zeros((len(size), len(prior.stacked)))
-    for j, part in zip(prior.terms, prior.groups.slices, strict=True):
-        of_columns[:, part] = of_blocks[j][:, : part.stop - part.start]
-    of_scalars = with_free_columns(of_scalars, of_blocks, working.problem.n_free)
-    direct = of_scalars @ regression.scalar_root
-    through_blocks = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
-    seen = through_blocks @ posterior.axes
-    unseen = through_blocks - seen @ posterior.axes.T
-    measured = np.hstack([direct, seen / np.sqrt(1 + posterior.strength)])
+    of_scalars, of_columns = on_regression(of_scalars, of_blocks, working.problem.n_free, prior)
+    of_scalars, of_columns = of_scalars / size, of_columns / size
     hat = posterior.hat_root()
-    influence = hat @ measured.T
-    assumed = variance * (measured @ measured.T + unseen @ unseen.T)
+    influence, assumed = trace_influence(posterior, hat, of_scalars, of_columns)
+    assumed = variance * assumed
 
     # The reported estimate is an average, or a lasso's, and not quite this posterior's mean.
     coef = posterior.coef()
@@ -175,3 +169,31 @@ def _errors_of(
     correlation = (covariance / sd / sd[:, None]).clip(-1, 1)
     np.fill_diagonal(correlation, 1)
     return size[:, 0] * np.sqrt(total), correlation, freedom.clip(1, 1e12)
+
+
+def on_regression(
+    of_scalars: Floats, of_blocks: list[Floats], n_free: Ints, prior: Prior
+) -> tuple[Floats, Floats]:
+    """Return combinations of a problem's coefficients as those of its regression under a prior.
+
+    The first matrix is for the unpenalised columns, and the second for those of the prior.
+    """
+    leading = (of_blocks[j][:, : len(variances)] for j, variances in prior.variances.items())
+    of_columns = np.hstack([of_scalars[:, :0], *leading])
+    return with_free_columns(of_scalars, of_blocks, n_free), of_columns
+
+
+def trace_influence(
+    posterior: Posterior, hat: Floats, of_scalars: Floats, of_columns: Floats
+) -> tuple[Floats, Floats]:
+    """Return each row's influence (n, q) on q combinations, and their posterior covariance.
+
+    The covariance is relative to the errors' variance. ``hat`` is the posterior's `hat_root`.
+    """
+    regression = posterior.regression
+    direct = of_scalars @ regression.scalar_root
+    through_blocks = (of_columns - direct @ regression.on_scalars[:, :-1]) * posterior.root
+    seen = through_blocks @ posterior.axes
+    unseen = through_blocks - seen @ posterior.axes.T
+    measured = np.hstack([direct, seen / np.sqrt(1 + posterior.strength)])
+    return hat @ measured.T, measured @ measured.T + unseen @ unseen.T

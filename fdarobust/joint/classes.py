@@ -66,6 +66,10 @@ def learn_discriminant(fit: ColumnsFit, indicators: Floats, judged: Bools) -> Di
     loadings = whitening @ (means @ whitening).T
     centre = -np.sum((means @ whitening) ** 2, axis=1) / 2
     log_shares = np.log(sizes / sizes.sum())
+    # A class without rows, as in a fold, gets the others' mean log odds, and so is never the best.
+    absent = counts @ indicators == 0
+    centre[absent] = centre[~absent].mean()
+    loadings[:, absent] = loadings[:, ~absent].mean(axis=1, keepdims=True)
 
     rows = np.flatnonzero(judged)
     rows = rows[thin(len(rows), MOST_CALIBRATION_ROWS)]

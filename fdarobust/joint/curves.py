@@ -9,6 +9,7 @@ from scipy import fft
 
 from fdarobust._numerics import MAD_TO_SD, median, principal_axes, quantile
 from fdarobust._typing import Bools, Floats
+from fdarobust.families.laws import untied
 from fdarobust.joint.response import Components, Examination, Response
 from fdarobust.mixed.average import ALONE
 from fdarobust.mixed.columns import ColumnsFit
@@ -26,13 +27,20 @@ class CurveResponse(Response):
     pools_components = False
     faults_show_anywhere = True
 
+    def _untied(self, counts: Floats) -> Floats:
+        """Many equal curves, such as those of dry days, must not pass for a perfect fit."""
+        return untied(self.values @ np.sqrt(2 + np.arange(self.values.shape[1])), counts)
+
     def columns(self, counts: Floats) -> Floats:
+        counts = self._untied(counts)
         centred = self.values - median(self.values, counts)
         return centred / (float(median(np.abs(centred).max(axis=1), counts)) or 1.0)
 
     def first_core(self, counts: Floats) -> Bools:
         distances = np.sum(self.columns(counts) ** 2, axis=1)
-        return (counts > 0) & (distances <= quantile(distances, TUNING.core_share, counts))
+        return (counts > 0) & (
+            distances <= quantile(distances, TUNING.core_share, self._untied(counts))
+        )
 
     def examine(self, fit: ColumnsFit, judged: Bools) -> Examination:
         counts, alone = fit.working.problem.weights, fit.variance > ALONE
@@ -40,7 +48,7 @@ class CurveResponse(Response):
         raw = _mean_squares(resid)
         squares = raw / (1 + fit.variance[:, None])
         usual = counts * (judged & ~alone)
-        usual = usual if usual.any() else counts
+        usual = self._untied(usual if usual.any() else counts)
         # At this power a sum of squares is close to normal. Faults inflate the first estimate of
         # its spread, so the second leaves out the rows that the first finds.
         sizes = np.cbrt(squares)

@@ -71,7 +71,7 @@ class JointEstimate(Estimate):
         if added is not None:
             self.linear_columns_fit = average_columns(working, components.scores, priors, pooled)
             self.linear_fit = average(working, [found.choice.prior])
-            priors = [self.choice.prior, *priors]
+            priors += _under_every_shape(working, self.choice.prior)
         self.columns_fit = average_columns(working, components.scores, priors, pooled)
         self.components = response.calibrated(components, self.columns_fit, self.verdicts.judged)
         self._leading = average(working, [self.choice.prior])

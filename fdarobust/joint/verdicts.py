@@ -76,10 +76,9 @@ def _with_scalars_shrunk(problem: Problem, prior: Prior) -> tuple[Problem, Prior
     if not columns.size:
         return problem, prior
     sizes = [own @ problem.blocks[j].energy[: len(own)] for j, own in prior.variances.items()]
-    spread = np.sqrt(
-        np.cov(columns.T, aweights=problem.weights).reshape(columns.shape[1], -1).diagonal()
-    )
-    variances = (sum(sizes) or 1.0) / len(spread) / np.maximum(spread, TUNING.faint) ** 2
+    shares = problem.weights / problem.weights.sum()
+    squares = shares @ (columns - shares @ columns) ** 2
+    variances = (sum(sizes) or 1.0) / len(squares) / np.maximum(squares, TUNING.faint**2)
     blocks = [*problem.blocks, Block.exchangeable(columns)]
     wider = replace(problem, scalars=problem.scalars[:, :1], blocks=blocks)
     return wider, prior.joined(Prior({len(problem.blocks): variances}))

@@ -39,7 +39,7 @@ def summarise_joint(fit: Fit, tests: pd.DataFrame) -> Page:
         figures = ["yes", effect, f"{joint.freedom[j]:.1f}"] if kept else ["no", "", ""]
         rows.append([fit.terms[j].label, *figures, pvalue, why])
     if rows:
-        header = ["Term", "Kept", "Effect", "Edf", "P", "Why"]
+        header = ["Term", "Kept", "Effect", "Edf", "P-val", "Why"]
         grids.append(Grid(rows, [20, 4, 9, 6, 6, 28], "lrrrrr", header))
     return Page(grids, [*repair_notes(fit), *_notes(fit)])
 
@@ -62,7 +62,7 @@ def _notes(fit: Fit) -> Iterator[str]:
             f"Effect is the standard deviation of a term's part of the fitted {fitted}. Edf is "
             "summed over the components."
         )
-    yield "P tests for any effect, given the other terms. plot_coef() shows the effects."
+    yield "P-val tests for any effect, given the other terms. plot_coef() shows the effects."
     if outcome.shared.any():
         yield "Curves with joint evidence are too weak to keep singly, but help together."
     if outcome.n_dropped:

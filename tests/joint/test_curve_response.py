@@ -132,6 +132,12 @@ def test_a_small_group_with_another_mean_or_more_noise_is_not_set_aside():
     assert results.outlier_report()["outlier"][rare].sum() <= 1
 
 
+def test_many_equal_curves_do_not_make_the_others_bad():
+    data = gait()
+    data["knee"].iloc[:80] = 0
+    assert model(FORMULA, data).fit().outlier_report()["outlier"].sum() <= 2
+
+
 def test_rulings_are_obeyed():
     data = gait()
     data["knee"].iloc[3] += 9

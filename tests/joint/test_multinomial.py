@@ -124,6 +124,22 @@ def test_a_class_of_one_row_can_be_cross_validated():
     assert matrix.loc["spelt", "spelt"] == 0
 
 
+@pytest.mark.parametrize(("n", "apart"), [(50, 5), (120, 300)])
+def test_small_or_tight_classes_are_not_taken_for_replicates(n, apart):
+    results = model("grain ~ f(nir)", grains(n, apart=apart), family="multinomial").fit()
+    validation = results.validate()
+    assert (validation.frame["weight"] == 1).all()
+    assert validation.accuracy > 0.95
+
+
+def test_repeated_scans_count_as_one_sample():
+    data = {name: values.repeat(3, axis=0) for name, values in grains(60).items()}
+    data["nir"] += 0.01 * np.random.default_rng(0).normal(size=data["nir"].shape)
+    validation = model("grain ~ f(nir)", data, family="multinomial").fit().validate()
+    np.testing.assert_allclose(validation.frame["weight"], 1 / 3)
+    assert validation.accuracy < 0.85
+
+
 def test_the_names_of_the_classes_change_nothing(fitted):
     data = grains(400)
     ordered = pd.Categorical(data["grain"], [*NAMES[::-1], "unused"])
