@@ -8,11 +8,12 @@ import numpy as np
 
 from fdarobust._numerics import median, quantile
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.repair.bins import FINE_BEYOND, bin_medians
 from fdarobust.repair.estimation import estimate_law, find_suspects
 from fdarobust.repair.law import apply_filters
 from fdarobust.repair.peaks import find_real_peaks
 from fdarobust.repair.scan import WIDEST, alarms, noise_variances
-from fdarobust.repair.search import CELLS_AT_ONCE, Mender
+from fdarobust.repair.search import CELLS_AT_ONCE, Mender, find_wide
 from fdarobust.repair.stuck import find_stuck, learn_tie_surprise
 
 FEWEST_CURVES, FEWEST_POINTS = 8, 12
@@ -38,7 +39,12 @@ def learn_to_mend(curves: Floats, gaps: Bools, responses: Floats) -> tuple[Mende
     """
     shuffled = distinct_rows(curves)
     some = shuffled[:CURVES_FOR_LAW]
-    mender, mended_some, damaged_some = _alternate(curves[some], gaps[some])
+    coarse = None
+    if curves.shape[1] > FINE_BEYOND:
+        rows = shuffled[:CURVES_FOR_PEAKS]
+        binned = bin_medians(curves[rows]), bin_medians(gaps[rows]) > 0
+        coarse = learn_to_mend(*binned, responses[rows])[0] if can_learn(binned[0]) else None
+    mender, mended_some, damaged_some = _alternate(curves[some], gaps[some], coarse)
     mended, damaged = curves.copy(), np.zeros_like(gaps)
     mended[some], damaged[some] = mended_some, damaged_some
     for rows in _in_parts(np.delete(np.arange(len(curves)), some), curves):
@@ -68,6 +74,9 @@ def find_gross_damage(curves: Floats, gaps: Bools, responses: Floats) -> Bools:
 
 def transfer_mender(mender: Mender, shift: Floats, standards: Floats) -> Mender:
     """The mender for an instrument that adds ``shift``, and on which ``standards`` are typical."""
+    if mender.coarse is not None:
+        binned = bin_medians(shift[None])[0], bin_medians(standards)
+        mender = replace(mender, coarse=transfer_mender(mender.coarse, *binned))
     law = mender.law
     law = replace(law, centre=law.centre + apply_filters(law.filters, shift[None])[0])
     noise = law.noise(law.innovations(standards))
@@ -98,17 +107,20 @@ def _in_parts(rows: Ints, curves: Floats) -> list[Ints]:
     return np.array_split(rows, 1 + len(rows) * curves.shape[1] // CELLS_AT_ONCE)
 
 
-def _alternate(curves: Floats, gaps: Bools) -> tuple[Mender, Floats, Bools]:
+def _alternate(curves: Floats, gaps: Bools, coarse: Mender | None) -> tuple[Mender, Floats, Bools]:
     """Estimate the law, mend the curves by it, and do both again on the mended curves."""
     tie_surprise = learn_tie_surprise(curves)
     unit = float(median(np.abs(curves - median(curves)).mean(axis=1))) or 1.0
     mended, damaged = curves, find_suspects(curves / unit) | find_stuck(curves, tie_surprise)
+    damaged |= find_wide(curves, gaps, coarse)
     for is_filled in False, True:
         unknown = damaged | gaps
         law, held_out = estimate_law(mended / unit, unknown, is_filled)
         usual = max(float(median(noise_variances(held_out**2))), LEAST_NOISE)
         limit = _limit(np.where(unknown, usual, held_out**2), usual)
-        mender = Mender(replace(law, filters=law.filters / unit), usual, limit, tie_surprise)
+        mender = Mender(
+            replace(law, filters=law.filters / unit), usual, limit, tie_surprise, coarse
+        )
         mended, damaged = mender.mend(curves, gaps)
         if not damaged.any():
             break

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fdarobust._typing import Bools, Floats, Ints
+from fdarobust.repair.bins import bin_medians, points_of_bins
 from fdarobust.repair.law import CurveLaw, apply_filters, touched_innovations
 from fdarobust.repair.runs import list_runs, max_over_runs
 from fdarobust.repair.scan import Scan, alarm_span, alarms, noise_variances
@@ -37,12 +38,15 @@ class Mender:
         A curve is searched while its `alarms` exceed this.
     tie_surprise : (m - 1,)
         From `learn_tie_surprise`.
+    coarse : Mender or None
+        On a fine grid, it finds wide faults among the `bin_medians`.
     """
 
     law: CurveLaw
     usual: float
     limit: float
     tie_surprise: Floats
+    coarse: Mender | None
 
     def mend(self, curves: Floats, gaps: Bools | None = None) -> tuple[Floats, Bools]:
         """The curves with their damage filled, and the points that were damaged.
@@ -62,7 +66,7 @@ class Mender:
 
     def _search(self, curves: Floats, gaps: Bools) -> tuple[Floats, Bools]:
         """The filled curves, and their unknown points."""
-        given = gaps | find_stuck(curves, self.tie_surprise)
+        given = gaps | find_stuck(curves, self.tie_surprise) | find_wide(curves, gaps, self.coarse)
         is_local = given.mean(axis=1) <= MOST_UNKNOWN
         given &= is_local[:, None]
         filled, unknown = curves.copy(), given.copy()
@@ -162,6 +166,13 @@ class Mender:
                 change[marks] = law.without_components.excess(np.flatnonzero(marks), gradient)
         noise[rows], variances[rows] = held - apply_filters(law.filters, changes), own[is_lower]
         return is_gross
+
+
+def find_wide(curves: Floats, gaps: Bools, coarse: Mender | None) -> Bools:
+    if coarse is None:
+        return np.zeros_like(gaps)
+    damaged = coarse.mend(bin_medians(curves), bin_medians(gaps) > 0)[1]
+    return points_of_bins(damaged, curves.shape[1])
 
 
 def _margins(faults: Floats, found: Bools) -> Bools:

@@ -50,6 +50,7 @@ from fdarobust.lasso.path import Path
 from fdarobust.lasso.search import Search
 from fdarobust.mixed.posterior import Covariance
 from fdarobust.problem import Coefficients, Units
+from fdarobust.repair.bins import count_bins
 from fdarobust.repair.law import CurveLaw
 from fdarobust.repair.search import Mender
 from fdarobust.robust.screen import Screen
@@ -255,6 +256,8 @@ def _require_consistent(fit: Fit, document: dict[str, Any]) -> None:
         sizes = {len(mender.law.centre), len(mender.tie_surprise) + 1}
         if name not in layout.sources or sizes != {len(layout.sources[name].grid)}:
             raise SchemaError(f"the repair of {name!r} does not match a source's grid")
+        if mender.coarse and len(mender.coarse.law.centre) != count_bins(len(mender.law.centre)):
+            raise SchemaError(f"the repair of {name!r} has the wrong number of bins")
     for term, found, stored in zip(fit.curves, _functions(fit), document["functions"], strict=True):
         if term.curve.source not in layout.sources or not (np.diff(term.curve.grid) > 0).all():
             raise SchemaError(f"{found.name!r} has no source, or its grid does not ascend")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 import fdarobust as fr
 from fdarobust.design.split import split
@@ -210,3 +211,20 @@ def test_several_classes_and_a_curve_response_have_it_too(kind, tmp_path):
     changes = fr.load(tmp_path / "model.fdr").predict(new) - results.predict(NEW)
     assert np.abs(changes.to_numpy()).mean() < 0.03
     assert results.validate(cv=2).nobs == 80
+
+
+def test_wide_and_narrow_faults_on_a_fine_grid(tmp_path):
+    rng = np.random.default_rng(0)
+    curves = 10 * gaussian_filter1d(rng.normal(size=(70, 4001)), 30)
+    curves += 0.02 * rng.normal(size=curves.shape)
+    results = fr.FunctionalLinearModel(curves[:60, 50], fr.f(curves[:60], repair=True)).fit()
+    results.save(tmp_path / "model.fdr")
+    new = curves[60:].copy()
+    new[0, 1000:1600] += 6
+    new[1, 2000:2400] += 10 * np.hanning(400)
+    new[2, 3000] += 1
+    found = fr.load(tmp_path / "model.fdr").repairs(new)
+    assert found.index.tolist() == [0, 1, 2]
+    assert (4000 * found.start <= [1000, 2020, 3000]).all()
+    assert (4000 * found.end >= [1599, 2380, 3000]).all()
+    assert (found.points <= [700, 1000, 1]).all()
