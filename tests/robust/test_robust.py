@@ -56,7 +56,7 @@ def test_selects_nothing_from_noise():
 def test_verdicts():
     sample, z = (
         simulate(120, 2, curves="rough", noise=0.5),
-        np.random.default_rng(0).normal(size=120),
+        np.random.default_rng(1).normal(size=120),  # seed 0 would give the first point of x1
     )
     y, x = sample.y + 2 * z, sample.curves["x1"]
     y[0] += 50
