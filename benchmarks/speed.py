@@ -1,6 +1,6 @@
 """The group lasso's times beside the peers', from raw curves to a results object, on one thread.
 
-python benchmarks/speed.py single|tuning [--sizes N,CURVES,BASIS ...]
+python benchmarks/speed.py single|tuning [--middling | --sizes N,CURVES,BASIS ...]
 """
 
 import argparse
@@ -17,6 +17,18 @@ from fdarobust.terms.basis import Basis, trapezoid_weights
 # In the simulation's own units, on a domain of length 50.
 PHIS = 50.0**4 * np.geomspace(1e-8, 1, 5)
 ECOS_UP_TO_ROWS = 5000
+# Sizes at which the fixed costs of a call and of a pass count, and yet the peers are not instant.
+MIDDLING = {
+    "single": [(160, 20, 12), (300, 10, 15), (500, 6, 20), (700, 12, 12), (900, 3, 20)],
+    "tuning": [
+        (70, 2, 10),
+        (120, 30, 10),
+        (150, 5, 12),
+        (300, 10, 15),
+        (500, 20, 10),
+        (800, 4, 20),
+    ],
+}
 
 
 def peer_design(sample, n_basis, phi):
@@ -94,8 +106,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["single", "tuning"])
     parser.add_argument("--sizes", nargs="+", type=lambda text: tuple(map(int, text.split(","))))
+    parser.add_argument("--middling", action="store_true", help="sizes of 70 to 900 rows")
     parser.add_argument("--curves", nargs="+", default=["paper", "rough"])
     arguments = parser.parse_args()
+    sizes = MIDDLING[arguments.what] if arguments.middling else arguments.sizes or SIZES
     start()
     with_peer = arguments.what == "tuning" and has_r_package("hrqglas")
     for curves in arguments.curves:
@@ -105,7 +119,7 @@ def main():
                 size: single(size, curves)
                 if arguments.what == "single"
                 else tuning(size, curves, with_peer)
-                for size in arguments.sizes or SIZES
+                for size in sizes
             }
         )
 

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, sposv
 
 from fdarobust._typing import Floats
-from fdarobust.solver.problem import Batch
 
 CACHE_CELLS = 2**17
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
 DAMPING = 1e-13
-SINGLE_FROM_CELLS = 2**14
+# Up to this many columns the n-by-n form is slower, and worth it only for its accuracy.
+FEW_COLUMNS = 64
 SINGLE_PIVOT = 1e-4
-
-
-def worth_single(batch: Batch, exact: bool) -> bool:
-    """Whether to try the matrix in single precision. The gradient is always in double."""
-    return not exact and len(batch) > 1 and batch.designs[0].columns.size > SINGLE_FROM_CELLS
 
 
 def enough_digits(pivots: Floats, diagonal: Floats) -> bool:
@@ -25,8 +20,9 @@ def enough_digits(pivots: Floats, diagonal: Floats) -> bool:
     return bool((pivots * pivots > SINGLE_PIVOT * diagonal + 1e-20).all())
 
 
-def damp(diagonals: Floats, n_free: int) -> None:
-    diagonals[:, :n_free] += DAMPING * diagonals[:, :n_free].max(axis=1, keepdims=True, initial=0)
+def diagonals(matrices: Floats) -> Floats:
+    """Return a view of each matrix's diagonal that can be written to."""
+    return matrices.reshape(len(matrices), -1)[:, :: matrices.shape[1] + 1]
 
 
 def solve(matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
@@ -37,3 +33,26 @@ def solve(matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
         factor, solution, failed = dposv(matrix + np.diag(damping * np.diag(matrix)), rhs, 1)
         damping *= 100
     return factor, np.zeros_like(rhs) if failed else solution
+
+
+def solve_each(matrices: Floats, rhs: Floats, n_free: int) -> tuple[Floats, Floats]:
+    """Damp the free columns, in place, and return each system's solution and Cholesky pivots."""
+    of_free = diagonals(matrices)[:, :n_free]
+    of_free += DAMPING * of_free.max(axis=1, keepdims=True, initial=0)
+    solutions, pivots = np.empty_like(rhs), np.empty_like(rhs)
+    for b, matrix in enumerate(matrices):
+        factor, solutions[b] = solve(matrix.T, rhs[b])
+        pivots[b] = factor.diagonal()
+    return solutions, pivots
+
+
+def solve_in_single(matrices: Floats, rhs: Floats) -> Floats | None:
+    """Solve single-precision systems in place. Return None if any of them lacks the digits."""
+    solutions, before = rhs.astype(np.float32), diagonals(matrices).copy()
+    for b, matrix in enumerate(matrices):
+        _, solutions[b], failed = sposv(matrix.T, solutions[b], 1, 1)
+        if failed:
+            return None
+    if enough_digits(diagonals(matrices), before) and np.isfinite(solutions).all():
+        return solutions
+    return None

@@ -41,13 +41,6 @@ class Groups:
     def labels(self) -> Ints:
         return np.repeat(np.arange(len(self)), self.sizes)
 
-    @cached_property
-    def pairs(self) -> tuple[Ints, Ints]:
-        """The positions of each column paired with itself and each later column of its group."""
-        counts = (self.starts + self.sizes)[self.labels] - np.arange(len(self.labels))
-        first = np.arange(len(counts)).repeat(counts)
-        return first, first + np.arange(len(first)) - (np.cumsum(counts) - counts)[first]
-
     def sum(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=-1)
 
@@ -77,11 +70,14 @@ class Design:
     def _single_rows(self) -> Floats:
         return self.columns.T.astype(np.float32, order="C")
 
-    def pick(self, rows: Ints) -> Floats:
-        """Some rows of the transpose, in single precision. A small design keeps a copy for this."""
-        if self.columns.size > COPIED_UP_TO:
-            return self.columns.take(rows, axis=1).T.astype(np.float32, order="C")
-        return self._single_rows.take(rows, axis=0)
+    def pick(self, rows: Ints, part: slice, dtype: type) -> Floats:
+        """A copy of some rows of the transpose, in some of the columns.
+
+        A small design keeps itself in single precision for this.
+        """
+        if dtype is np.float32 and self.columns.size <= COPIED_UP_TO:
+            return self._single_rows[rows, part]
+        return self.columns[part].astype(dtype, copy=False).T[rows]
 
 
 @dataclass(frozen=True)
@@ -122,6 +118,11 @@ class Batch:
         edges = self.design_of.searchsorted(np.arange(len(self.designs) + 1)).tolist()
         runs = zip(self.designs, edges, edges[1:], strict=False)
         return [(design, slice(a, b)) for design, a, b in runs if b > a]
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Each problem's columns' sums of squares, (B, p)."""
+        return np.array([design.squares for design in self.designs])[self.design_of]
 
     def take(self, which: Bools | Ints) -> Batch:
         problems = self.design_of[which], self.weights[which], self.lam[which]

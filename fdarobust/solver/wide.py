@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.blas import dsyrk, get_blas_funcs
+from scipy.linalg.blas import dsyrk, ssyrk
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fdarobust._typing import Floats, Ints
-from fdarobust.solver.factoring import CACHE_CELLS, damp, enough_digits, solve, worth_single
-from fdarobust.solver.problem import Batch
+from fdarobust.solver.factoring import CACHE_CELLS, diagonals, enough_digits, solve, solve_each
+from fdarobust.solver.problem import Batch, Design
 
 
 def by_rows(
@@ -18,9 +18,12 @@ def by_rows(
     axis: Floats,
     rest: Floats,
     response: Floats,
-    exact: bool,
+    single: bool,
 ) -> tuple[Floats, Floats]:
-    """Solve by Woodbury's identity. Return the steps, and the weighted responses' residuals."""
+    """Solve by Woodbury's identity. Return the steps, and the weighted responses' residuals.
+
+    With ``single``, the kernels are in single precision for as long as that has the digits.
+    """
     groups, n_free = batch.groups, batch.n_free
     shrink = groups.spread(1 / np.sqrt(ridge))
     # With this, inv(I - axis axis') = I + stretch stretch'.
@@ -30,55 +33,63 @@ def by_rows(
     def solve_penalty(values: Floats) -> Floats:
         return values * shrink * shrink + stretch * groups.spread(groups.sum(stretch * values))
 
-    step, left = np.zeros_like(rest), np.zeros_like(response)
+    step = np.zeros_like(rest)
     step[:, n_free:] = solve_penalty(rest[:, n_free:])
-    response = response - root * batch.predict(step)
-    single = worth_single(batch, exact)
+    free = batch.designs[0].columns[:n_free]
+    root = np.where(root > 0, root, np.inf)  # so that a row without weight divides to zero
+    noise = 1 / (root * root)
+
+    # Each kernel is solved for the free columns and, last, for the working response.
+    solved = np.empty((len(batch), n_free + 1, len(batch.y)))
+    solved[:, :-1], solved[:, -1] = free, response / root - batch.predict(step)
+    solved *= (noise > 0)[:, None]
+    scales = np.hstack([np.zeros((len(batch), n_free)), shrink])
     for design, run in batch.runs:
-        free, penalised = design.columns[:n_free], design.columns[n_free:]
+        penalised = design.columns[n_free:]
         along = np.empty((len(groups), run.stop - run.start, len(batch.y)))
         for part, out in zip(groups.slices, along, strict=True):
             np.dot(stretch[run, part], penalised[part], out=out)
         for b, own in enumerate(along.swapaxes(0, 1), run.start):
-            rows = root[b].nonzero()[0]
-            factor, single = _factor(penalised, shrink[b], own, rows, root[b, rows], single)
-            weighted = free[:, rows] * root[b, rows]
-            solved = dpotrs(factor, np.vstack([weighted, response[b, rows]]).T, lower=1)[0]
-            schur = weighted @ solved[:, :-1]
-            damp(schur.reshape(1, -1)[:, :: n_free + 1], n_free)
-            step[b, :n_free] = solve(schur, rest[b, :n_free] + weighted @ solved[:, -1])[1]
-            left[b, rows] = solved[:, -1] - solved[:, :-1] @ step[b, :n_free]
-        step[run, n_free:] = (left[run] * root[run]) @ penalised.T
+            rows = noise[b].nonzero()[0]
+            factor, single = _factor(design, scales[b], own, rows, noise[b, rows], single)
+            solved[b][:, rows] = dpotrs(factor, solved[b].T[rows], 1)[0].T
+
+    products = solved @ free.T
+    schur = products[:, :-1].copy()
+    step[:, :n_free] = solve_each(schur, rest[:, :n_free] + products[:, -1], n_free)[0]
+    pull = solved[:, -1] - np.vecdot(solved[:, :-1], step[:, :n_free, None], axis=1)
+    for design, run in batch.runs:
+        step[run, n_free:] = pull[run] @ design.columns[n_free:].T
     step[:, n_free:] = solve_penalty(step[:, n_free:] + rest[:, n_free:])
-    return step, left
+    return step, pull / root
 
 
 def _factor(
-    columns: Floats, shrink: Floats, along: Floats, rows: Ints, root: Floats, single: bool
+    design: Design, scales: Floats, along: Floats, rows: Ints, noise: Floats, single: bool
 ) -> tuple[Floats, bool]:
     """The kernel's Cholesky factor, and whether single precision was tried and was enough."""
     with np.errstate(all="ignore"):  # whatever leaves the range fails the test of the pivots
-        kernel = _kernel(columns, shrink, rows, np.float32 if single else np.float64)
-        kernel = np.multiply(kernel, root, order="F")
-        kernel *= root[:, None]
-        rounded = kernel.diagonal().copy()
-        dsyrk(1.0, (along.take(rows, axis=1) * root).T, 1.0, kernel, 0, 1, 1)
-        kernel.T.reshape(-1)[:: len(rows) + 1] += 1
+        rounded = _kernel(design, scales, rows, np.float32 if single else np.float64)
+        kernel = dsyrk(
+            1.0, along.take(rows, axis=1).T, 1.0, rounded.astype(float, copy=False), 0, 1, 1
+        )
+        diagonals(kernel.T[None])[:] += noise
         if not single:
-            return solve(kernel, root)[0], False
+            return solve(kernel, noise)[0], False
         factor, failed = dpotrf(kernel, lower=1, clean=0, overwrite_a=1)
-        if not failed and enough_digits(factor.diagonal(), rounded):
+        if not failed and enough_digits(factor.diagonal(), rounded.diagonal()):
             return factor, True
-    return _factor(columns, shrink, along, rows, root, single=False)
+    return _factor(design, scales, along, rows, noise, single=False)
 
 
-def _kernel(columns: Floats, shrink: Floats, rows: Ints, dtype: type) -> Floats:
+def _kernel(design: Design, scales: Floats, rows: Ints, dtype: type) -> Floats:
     """The lower triangle of the rows' inner products, a few columns at a time to save memory."""
     kernel: Floats = np.zeros((len(rows), len(rows)), dtype=dtype, order="F")
-    syrk, stride = get_blas_funcs("syrk", dtype=dtype), max(256, CACHE_CELLS // len(rows))
-    for start in range(0, len(columns), stride):
-        at = slice(start, start + stride)
-        some: Floats = columns[at].astype(dtype, copy=False).T[rows]
-        some *= shrink[at].astype(dtype)
+    syrk = ssyrk if dtype is np.float32 else dsyrk
+    stride = max(256, CACHE_CELLS // len(rows))
+    for start in range(0, len(design), stride):
+        part = slice(start, start + stride)
+        some = design.pick(rows, part, dtype)
+        some *= scales[part].astype(dtype)
         syrk(1.0, some.T, 1.0, kernel, 1, 1, 1)
     return kernel

@@ -101,9 +101,8 @@ def _solve(
 
 def _largest_scores(batch: Batch, dual: Floats) -> Floats:
     """Bound each column's score over all duals of this size, by Cauchy and Schwarz."""
-    squares = np.array([design.squares for design in batch.designs])[batch.design_of]
     size = np.linalg.norm(batch.weights * dual, axis=1, keepdims=True)
-    return size * np.sqrt(squares[:, batch.n_free :]) / batch.groups.spread(batch.lam)
+    return size * np.sqrt(batch.squares[:, batch.n_free :]) / batch.groups.spread(batch.lam)
 
 
 def _needed_sizes(

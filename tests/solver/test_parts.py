@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.linalg import block_diag
 
 from fdarobust.solver import (
     Batch,
@@ -17,7 +18,10 @@ from fdarobust.solver import (
     solve_roughly,
 )
 from fdarobust.solver.certificate import certify
+from fdarobust.solver.negligible import strong_columns
 from fdarobust.solver.penalties import CONCAVE
+from fdarobust.solver.tall import by_strong_columns
+from fdarobust.solver.wide import by_rows
 
 
 def batch(n, sizes, count=1):
@@ -92,6 +96,48 @@ def test_single_precision_does_not_cost_accuracy(n, sizes, spread):
     np.testing.assert_allclose(
         rough.resid, problems.y - problems.predict(rough.point.coef), atol=1e-7
     )
+
+
+def one_pass(problems):
+    """Random row weights, ridges, axes and descents, and the penalties' matrices in full."""
+    rng, groups = np.random.default_rng(4), problems.groups
+    root = problems.weights * rng.uniform(0.5, 2, problems.weights.shape)
+    ridge = rng.uniform(5, 20, problems.lam.shape)
+    axis = rng.normal(size=(len(problems), groups.sizes.sum()))
+    axis *= 0.9 / groups.spread(groups.norm(axis))
+    penalties = []
+    for strengths, own in zip(ridge, axis, strict=True):
+        blocks = [np.eye(len(own[part])) - np.outer(own[part], own[part]) for part in groups.slices]
+        penalties.append(block_diag(0, *map(np.multiply, strengths, blocks)))
+    return root, ridge, axis, rng.normal(size=(len(problems), len(penalties[0]))), penalties
+
+
+def test_weak_columns_are_solved_as_if_the_rows_did_not_curve_them():
+    problems = batch(200, [6, 8, 5], count=3)
+    columns, weak = problems.designs[0].columns, [4, 5, 6, 10, 14, 15, 16, 17, 18, 19]
+    columns[weak] *= 1e-3
+    root, ridge, axis, descent, penalties = one_pass(problems)
+    assert np.flatnonzero(~strong_columns(problems, root, ridge, axis)[0]).tolist() == weak
+    steps = by_strong_columns(problems, root, ridge, axis, descent)
+    for b, step in enumerate(steps):
+        weighted = columns * root[b]
+        weighted[weak] = 0
+        expected = np.linalg.solve(weighted @ weighted.T + penalties[b], descent[b])
+        np.testing.assert_allclose(step, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("single", "atol"), [(False, 1e-10), (True, 1e-4)])
+def test_the_solve_by_rows_is_the_solve_by_columns(single, atol):
+    problems = batch(25, [9] * 8, count=3)
+    root, ridge, axis, rest, penalties = one_pass(problems)
+    response = root * problems.y
+    steps, left = by_rows(problems, root, ridge, axis, rest, response, single)
+    for b, step in enumerate(steps):
+        weighted = problems.designs[0].columns * root[b]
+        matrix = weighted @ weighted.T + penalties[b]
+        expected = np.linalg.solve(matrix, rest[b] + weighted @ response[b])
+        np.testing.assert_allclose(step, expected, atol=atol)
+        np.testing.assert_allclose(left[b], response[b] - expected @ weighted, atol=atol)
 
 
 def test_the_gap_of_an_interpolated_solution_bounds_its_excess():
