@@ -13,7 +13,6 @@ from fdarobust.lasso.walk import Walk
 from fdarobust.options import FitOptions
 from fdarobust.problem import Problem
 from fdarobust.solver import Batch, CheckLoss, Solution
-from fdarobust.solver.problem import IN_MODEL_ABOVE
 from fdarobust.tuning import TUNING
 
 TOL = 3e-2
@@ -57,9 +56,7 @@ def quick_start(problem: Problem, options: FitOptions) -> Start:
     resid = _held_out(batch, solution)
     nearness = np.ones(len(problem.blocks))
     if lam:
-        # At so loose a tolerance the rows' dual can lag behind the groups' own.
-        score = np.maximum(solution.nearness, lasso.groups.norm(solution.point.group_dual))[0]
-        nearness[lasso.penalised] = np.where(score > IN_MODEL_ABOVE, 1, score)
+        nearness[lasso.penalised] = np.where(solution.in_model, 1, solution.nearness)[0]
     return Start(*lasso.read(resid), nearness == 1, nearness, float(lam), phi)
 
 

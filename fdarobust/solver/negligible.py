@@ -17,7 +17,7 @@ LIGHT = 0.25
 LIGHT_BESIDE_RIDGE = 1e-3
 LIGHT_FROM_CELLS = 2**14
 # A column is weak if the rows give it under this share of the curvature that it has anyway.
-WEAK = 0.2
+WEAK = 0.1
 WEAK_ALONG_AXIS = 0.01
 
 

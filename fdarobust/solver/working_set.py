@@ -96,7 +96,9 @@ def _solve(
         gap[:] = np.inf
         if prove:  # a newcomer cannot move against kinks that are already sharp
             point = point.loosened()
-    return Solution(point, resid, correlation, groups.norm(scores), gap, gap <= tol, n_iter)
+    # After an approximate pass, the rows' dual can lag behind the groups' own.
+    nearness = np.maximum(groups.norm(scores), groups.norm(point.group_dual))
+    return Solution(point, resid, correlation, nearness, gap, gap <= tol, n_iter)
 
 
 def _largest_scores(batch: Batch, dual: Floats) -> Floats:

@@ -140,6 +140,17 @@ def test_the_solve_by_rows_is_the_solve_by_columns(single, atol):
         np.testing.assert_allclose(left[b], response[b] - expected @ weighted, atol=atol)
 
 
+def test_a_rough_fit_with_weak_columns_knows_which_groups_are_in_the_model():
+    problems = batch(300, [12] * 5, count=7)
+    problems.designs[0].columns[1:] *= np.tile(0.6 ** np.arange(12), 5)[:, None]
+    rough = None
+    for factor in 0.5 ** np.arange(1, 9):
+        rough = solve_roughly(problems.at(factor), rough, 2e-2, 100)
+        if factor < 0.1:
+            exact = solve_exactly(problems.at(factor), 1e-7, 100)
+            np.testing.assert_array_equal(rough.in_model, problems.norms(exact.point.coef) > 0)
+
+
 def test_the_gap_of_an_interpolated_solution_bounds_its_excess():
     problems = batch(60, [3, 4, 5])
     ends = [(factor, solve_exactly(problems.at(factor), 1e-9, 100)) for factor in (1.6, 0.5)]
