@@ -124,7 +124,7 @@ def _add_rows(matrices: Floats, columns: Floats, roots: Floats, heavy: Bools) ->
     """Add ``X W X'`` over each problem's heavy rows to the upper triangle, in place."""
     syrk = ssyrk if columns.dtype == np.float32 else dsyrk
     roots, stride = roots.astype(columns.dtype), max(256, CACHE_CELLS // len(columns))
-    at_once = heavy.all(axis=1) & (columns.size < CACHE_CELLS)
+    at_once = np.logical_and(heavy.all(axis=1), columns.size < CACHE_CELLS)
     for b, matrix in enumerate(matrices):
         if at_once[b]:
             syrk(1.0, (columns * roots[b]).T, 1.0, matrix.T, 1, 1, 1)

@@ -37,7 +37,7 @@ def by_rows(
     step[:, n_free:] = solve_penalty(rest[:, n_free:])
     free = batch.designs[0].columns[:n_free]
     root = np.where(root > 0, root, np.inf)  # so that a row without weight divides to zero
-    noise = 1 / (root * root)
+    noise = 1 / (root * root)  # each row's variance, which goes on the kernel's diagonal
 
     # Each kernel is solved for the free columns and, last, for the working response.
     solved = np.empty((len(batch), n_free + 1, len(batch.y)))
@@ -54,10 +54,11 @@ def by_rows(
             factor, single = _factor(design, scales[b], own, rows, noise[b, rows], single)
             solved[b][:, rows] = dpotrs(factor, solved[b].T[rows], 1)[0].T
 
+    # The free columns' step is by generalised least squares. What they leave pulls on the rest.
     products = solved @ free.T
     schur = products[:, :-1].copy()
     step[:, :n_free] = solve_each(schur, rest[:, :n_free] + products[:, -1], n_free)[0]
-    pull = solved[:, -1] - np.vecdot(solved[:, :-1], step[:, :n_free, None], axis=1)
+    pull = solved[:, -1] - np.einsum("bf,bfn->bn", step[:, :n_free], solved[:, :-1])
     for design, run in batch.runs:
         step[run, n_free:] = pull[run] @ design.columns[n_free:].T
     step[:, n_free:] = solve_penalty(step[:, n_free:] + rest[:, n_free:])
