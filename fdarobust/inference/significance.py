@@ -155,7 +155,8 @@ def score_test(
     standard deviation, and ``power`` is for `Posterior.whiten`.
     """
     regression, responses = posterior.regression, resid.reshape(len(resid), -1).T
-    hat = regression.whiten(regression.scalar_scores)
+    # Full residuals have lost each row's leverage in the blocks too; white ones have not.
+    hat = posterior.hat_root() if power == 1 else regression.whiten(regression.scalar_scores)
     pvalues, shares = [], []
     for columns, alternatives in candidates:
         white = posterior.whiten(columns, power=power)

@@ -27,8 +27,11 @@ class CurveResponseResults(JointResults):
     ----------
     selected : list of str
         The curves kept, in formula order.
-    method, nobs, converged, model
-        As for `FunctionalLinearResults`.
+    nobs : int
+        Rows that entered the fit, those set aside by it included.
+    converged : bool
+    model : FunctionalLinearModel or None
+        None after `load`.
     """
 
     _prediction_class = CurvePrediction
