@@ -10,6 +10,9 @@ from fdarobust._typing import Floats, Ints
 from fdarobust.solver.factoring import CACHE_CELLS, diagonals, enough_digits, solve, solve_each
 from fdarobust.solver.problem import Batch, Design
 
+# The root of a weight that is too small to invert.
+LEAST_ROOT = 1e-150
+
 
 def by_rows(
     batch: Batch,
@@ -36,7 +39,7 @@ def by_rows(
     step = np.zeros_like(rest)
     step[:, n_free:] = solve_penalty(rest[:, n_free:])
     free = batch.designs[0].columns[:n_free]
-    root = np.where(root > 0, root, np.inf)  # so that a row without weight divides to zero
+    root = np.where(root > LEAST_ROOT, root, np.inf)  # so that a row without weight divides to zero
     noise = 1 / (root * root)  # each row's variance, which goes on the kernel's diagonal
 
     # Each kernel is solved for the free columns and, last, for the working response.
