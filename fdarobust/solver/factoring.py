@@ -10,7 +10,7 @@ from fdarobust._typing import Floats
 CACHE_CELLS = 2**17
 # Damping shortens a step in directions that the rows leave open; it does not move the optimum.
 DAMPING = 1e-13
-# Up to this many columns the n-by-n form is slower, and worth it only for its accuracy.
+# So few columns cost less than the calls of a pass, and than the n-by-n form.
 FEW_COLUMNS = 64
 SINGLE_PIVOT = 1e-4
 

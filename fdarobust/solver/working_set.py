@@ -13,12 +13,13 @@ import numpy as np
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.solver.certificate import certify
+from fdarobust.solver.factoring import FEW_COLUMNS
 from fdarobust.solver.irls import NEARLY, cold_start, iterate
 from fdarobust.solver.problem import Batch, Design, Groups, Iterate, Solution
 
 JOINS_ABOVE = 0.85
 # A late newcomer costs a proof most of its passes again, so doubtful groups start inside:
-# more of them where columns outnumber rows, since there they are cheap and the dual is less sure.
+# more of them where they are cheap, because the columns are few or outnumber the rows.
 PROOF_JOINS_ABOVE = 0.6
 WORTH_A_COPY = 0.75
 FIRST_STAGE_TOL = 3e-3
@@ -73,10 +74,11 @@ def _solve(
     scores, tail, groups = batch.group_scores(correlation), tol[:, None] / 2, batch.groups
     # Only a warm dual says which trailing columns can wait; otherwise assume the worst of them.
     bounds = _largest_scores(batch, dual) if prove or start is None else scores
-    wide = len(batch.designs[0]) > len(batch.y)
+    n_columns = len(batch.designs[0])
+    cheap = n_columns <= FEW_COLUMNS or n_columns > len(batch.y)
     joins_above = JOINS_ABOVE
     if prove:
-        joins_above = PROOF_JOINS_ABOVE / 2 if wide else PROOF_JOINS_ABOVE
+        joins_above = PROOF_JOINS_ABOVE / 2 if cheap else PROOF_JOINS_ABOVE
     sizes = _needed_sizes(groups, scores, bounds, joins_above, tail)
     if sizes.sum() > WORTH_A_COPY * groups.sizes.sum():
         sizes = groups.sizes
