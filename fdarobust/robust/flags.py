@@ -53,6 +53,10 @@ class Flags:
         sources = self.source_of[list(terms)]
         return sources[sources != NO_CURVES]
 
+    def of_no_block(self) -> Flags:
+        """The same flags, under which only covariates can make a row unusual."""
+        return replace(self, source_of=np.full_like(self.source_of, NO_CURVES))
+
     def for_blocks(self, problem: Problem) -> Flags:
         """The same flags for a problem of the same rows and curves, but other blocks."""
         return replace(self, source_of=problem.source_of)

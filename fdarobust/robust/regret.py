@@ -74,7 +74,8 @@ class FlaggedRows:
         of_flagged = counts * self.flagged * self.probability_real
         on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
         like_all = TUNING.future_like_all if self._responses_differ else 0.5
-        return float((1 - like_all) * on_core + like_all * on_all)
+        cost = TUNING.parameter_cost / counts.sum() * (kept != self.candidates).any()
+        return float((1 - like_all) * on_core + like_all * on_all + cost)
 
     def _with(self, flagged: Bools) -> HeldOut:
         return self.refits.on(self.core | flagged)

@@ -97,7 +97,7 @@ def find_bad_responses(refits: Refits, judged: Bools, starts: Sequence[Bools]) -
 
 
 def _climb(refits: Refits, judged: Bools, faults: Bools, visited: set[bytes]) -> Mixture | None:
-    """Refit without the faults and classify again, for as long as the likelihood rises.
+    """Refit without the faults and classify again, while the likelihood rises or rows come back.
 
     Return the last pass that leaves a sound majority, or None if there is none. The passes stop
     where they join those of an earlier start.
@@ -108,8 +108,7 @@ def _climb(refits: Refits, judged: Bools, faults: Bools, visited: set[bytes]) ->
             return best
         visited.add(faults.tobytes())
         mixture = fit_mixture(refits.on(judged & ~faults), judged, faults)
-        is_fixed_point = np.array_equal(mixture.faults, faults)
-        if mixture.log_likelihood < likelihood and not is_fixed_point:
+        if mixture.log_likelihood < likelihood and (mixture.faults & ~faults).any():
             return best
         likelihood, faults = mixture.log_likelihood, mixture.faults
         weights, sound = refits.problem.weights, judged & ~faults

@@ -69,13 +69,24 @@ def _first_round(
     if len(problem) > 2 * FIRST_ROWS:
         return _first_round_on_some_rows(problem, flags, start, eligible)
     terms = _first_terms(start, eligible)
-    prior = Prior.shared(problem.blocks, terms or eligible, Shape(TUNING.first_cutoff))
-    small, prior = sketch(problem, prior)
-    starts = [np.zeros(len(problem), dtype=bool), _missed_by_lasso(problem, flags, start, prior)]
-    verdicts = judge_rows(Working.initial(small, np.ones(len(problem))), prior, flags, starts)
-    whole = replace(verdicts.working.problem, blocks=problem.blocks)
-    verdicts = replace(verdicts, working=replace(verdicts.working, problem=whole))
+    judged_on = terms or eligible
+    starts = [
+        np.zeros(len(problem), dtype=bool),
+        _missed_by_lasso(problem, flags, start, judged_on),
+    ]
+    working = Working.initial(problem, np.ones(len(problem)))
+    verdicts = _judge_on_sketch(working, judged_on, flags, starts)
     return verdicts, _choose(verdicts, terms, eligible)
+
+
+def _judge_on_sketch(
+    working: Working, terms: Sequence[int], flags: Flags, starts: Sequence[Bools]
+) -> Verdicts:
+    blocks = working.problem.blocks
+    small, prior = sketch(working.problem, Prior.shared(blocks, terms, Shape(TUNING.first_cutoff)))
+    verdicts = judge_rows(replace(working, problem=small), prior, flags, starts)
+    whole = replace(verdicts.working.problem, blocks=blocks)
+    return replace(verdicts, working=replace(verdicts.working, problem=whole))
 
 
 def _first_round_on_some_rows(
@@ -93,9 +104,9 @@ def _first_round_on_some_rows(
     return Verdicts.keeping_all(working), replace(choice, is_provisional=True)
 
 
-def _missed_by_lasso(problem: Problem, flags: Flags, start: Start, prior: Prior) -> Bools:
+def _missed_by_lasso(problem: Problem, flags: Flags, start: Start, terms: Sequence[int]) -> Bools:
     """All but the core of the unflagged rows, by the size of the lasso's residuals."""
-    usual = problem.weights * (flags.strangeness(prior.terms) == 0)
+    usual = problem.weights * (flags.strangeness(terms) == 0)
     usual = usual if usual.any() else problem.weights
     if problem.family.has_classes:
         laws = problem.family.error_laws(problem.y, start.linear, np.zeros(len(problem)), usual)
@@ -114,7 +125,11 @@ def _later_rounds(
         tried.append(choice.prior.terms)
         before = verdicts
         working = reml.tune_ratio(before.working, choice.prior)
-        verdicts = judge_rows(working, choice.prior, flags, [~before.kept])
+        if choice.prior.terms or not eligible:
+            verdicts = judge_rows(working, choice.prior, flags, [~before.kept])
+        else:
+            # No curve flags a row now, but a miss that the curves foretell is still no fault.
+            verdicts = _judge_on_sketch(working, eligible, flags.of_no_block(), [~before.kept])
         if np.array_equal(verdicts.kept, before.kept) and not choice.is_provisional:
             return verdicts, choice, True
         choice = _choose(verdicts, choice.own_scales, eligible)

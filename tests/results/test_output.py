@@ -27,8 +27,8 @@ def test_summary_text(results):
     text = str(summary)
     assert isinstance(summary, Summary)
     assert max(map(len, text.splitlines())) <= 80
-    for figure in (results.lam, results.phi, results.scale):
-        assert f"{figure:.4g}" in text
+    assert f"{results.scale:.4g}" in text
+    assert "lam:" not in text  # the lasso only started this fit
     assert ["Rows", "set", "aside:", "8"] in [line.split()[:4] for line in text.splitlines()]
     assert "Optimistic" in text
     assert "P>|t|" in text

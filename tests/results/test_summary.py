@@ -37,7 +37,7 @@ def test_all_rows_stand_beside_kept_rows_and_before_the_tuning(sample):
     everyone, kept = (float(text.split(f"RMSE, {k} rows*:")[1].split()[0]) for k in ("all", "kept"))
     assert everyone == pytest.approx(600 / np.sqrt(60), rel=0.01)
     assert kept < 1
-    assert max(map(text.index, ("R-squared", "Curves kept"))) < text.index("lam:")
+    assert max(map(text.index, ("R-squared", "Curves kept"))) < text.index("Method:")
 
 
 def test_it_says_how_the_data_were_read(table):

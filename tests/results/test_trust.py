@@ -36,7 +36,7 @@ def test_clean_rows_are_trusted_in_silence(calibration):
     with warnings.catch_warnings(action="error"):
         frame = frame_of(results, new)
     assert frame["trusted"].mean() > 0.97
-    assert frame["trusted"].equals(frame["outlyingness"] <= 3)
+    assert frame["trusted"].equals(frame["novelty"] <= 3)
     assert frame["trusted"].equals(frame["reason"] == "")
 
 

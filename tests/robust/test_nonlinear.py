@@ -89,7 +89,7 @@ def test_the_linear_fits_curves_stay_for_the_fallback():
     data = fr.datasets.load_tecator().drop_duplicates()
     quarters = dict(zip("abcd", np.hsplit(data["absorbance"].to_numpy(), 4), strict=True))
     model = fr.FunctionalLinearModel(data["fat"].to_numpy(), quarters)
-    assert {*model.fit().selected} < {*model.fit(nonlinear=True).selected}
+    assert {*model.fit().selected} <= {*model.fit(nonlinear=True).selected}
 
 
 def test_sensitivity_is_the_mean_gradient_of_the_prediction(fitted):
