@@ -62,6 +62,11 @@ class Block:
         return np.sqrt(np.sqrt(self.roughness)) / np.pi
 
     @cached_property
+    def is_cosine(self) -> bool:
+        """Whether the modes are the cosines of 0, 1, 2, ... half-waves."""
+        return self.prior is None and np.allclose(self.frequencies, np.arange(len(self.roughness)))
+
+    @cached_property
     def shapes(self) -> dict[Hashable, Floats]:
         """The prior variances that have been worked out for this block, by their shape."""
         return {}

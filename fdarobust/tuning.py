@@ -7,6 +7,7 @@ choices, and stand beside the code that they serve. The manual's table is made f
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from math import inf
 from typing import Any
 
 
@@ -38,6 +39,9 @@ class Tuning:
     faint: float = _constant(
         1e-3, "variation under this share of the largest is too faint to make a curve unusual"
     )
+    masking_share: float = _constant(
+        0.25, "far-out curves have no say in the usual spread once they are this share of all"
+    )
     outside_weight: float = _constant(
         1.5, "weight of what lies outside the components, beside one of them, in the isolation"
     )
@@ -55,12 +59,11 @@ class Tuning:
     fewest_modes: int = _constant(24, "cosines in that lasso, and the fewest under any shape")
 
     # The prior
-    cutoffs: tuple[float, ...] = _constant(
-        (1, 4, 16, 60, 250), "κ of the level shapes, from a trend to a narrow band"
+    shapes: tuple[tuple[float, int], ...] = _constant(
+        ((1, 0), (4, 0), (16, 0), (60, 0), (250, 0), (inf, 0), (20, 1), (20, 2), (60, 2)),
+        "the shapes (κ, d): from a trend to white noise, and three for a wandering baseline",
     )
-    sloped_cutoffs: tuple[float, ...] = _constant(
-        (20, 60), "κ of the rising shapes, which suit curves with a wandering baseline"
-    )
+    window_parts: int = _constant(3, "windows into which the domain, or a window, is divided")
     first_cutoff: float = _constant(60, "κ under which the rows are first judged")
     reach: float = _constant(2.5, "a shape ends at this many κ, where it has fallen 50-fold")
     most_freedom: float = _constant(
@@ -68,6 +71,9 @@ class Tuning:
     )
     temperature: float = _constant(
         2.0, "divides the scores in the average of the priors, since neither is a true likelihood"
+    )
+    marginal_share: float = _constant(
+        0.25, "weight of D beside L in that score; D alone smooths too much if the model is rough"
     )
 
     # Bad responses
@@ -80,13 +86,12 @@ class Tuning:
     )
 
     # Flagged rows
-    gross_miss: float = _constant(
-        8.0, "robust standard deviations of the flagged rows' own misses that make a bad response"
-    )
     isolation_power: float = _constant(
         3.0, "the power of its isolation by which the odds grow that a curve is bad"
     )
-    far_out: float = _constant(7.0, "isolation beyond which a curve is like no other")
+    far_out: float = _constant(
+        7.0, "robust standard deviations beyond which a miss is gross, or a curve far out"
+    )
     miss_cap: float = _constant(
         3.0, "a flagged row's loss counts for at most this many times that of no prediction"
     )
@@ -96,9 +101,6 @@ class Tuning:
 
     # Labels and counts
     rare_class: float = _constant(0.1, "no label of a class with under this share is a fault")
-    marginal_share_for_labels: float = _constant(
-        0.2, "weight of D beside L for labels, whose linearised D favours too much shrinkage"
-    )
     separation_ridge: float = _constant(
         0.01, "prior precision of a scalar's log odds, which keeps separated classes finite"
     )
@@ -119,8 +121,7 @@ class Tuning:
         lines = ["| Constant | Value | Meaning |", "|---|---|---|"]
         for constant in fields(self):
             value = getattr(self, constant.name)
-            numbers = value if isinstance(value, tuple) else (value,)
-            shown = ", ".join(f"{number:g}" for number in numbers)
+            shown = ", ".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
             lines.append(f"| `{constant.name}` | {shown} | {constant.metadata['meaning']} |")
         return "\n".join(lines)
 

@@ -100,7 +100,7 @@ def measure_uncertainty(
     A ``cautious`` one is for a whole function or a stretch, where one missed feature is a miss.
     """
     mixed, working = fit.mixed, fit.mixed.working
-    priors = [member.prior for member in mixed.members]
+    priors = mixed.even_priors
     if not fit.is_mixed_model:
         priors = priors_around(working, mixed.prior)
     with_support = with_regions(fit.terms)

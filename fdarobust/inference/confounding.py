@@ -66,7 +66,7 @@ def control_for_curves(fit: Estimate, sampling: Sampling) -> Controlled | None:
         controls.append([coef / size for coef in coefs])
         columns.append(column / size)
     problem = replace(problem, scalars=np.column_stack([problem.scalars, *columns]))
-    priors = [member.prior for member in fit.mixed.members]
+    priors = fit.mixed.even_priors
     return Controlled(average.fit(replace(working, problem=problem), priors), controls)
 
 

@@ -1,7 +1,7 @@
 """The average of the fits under several priors and all their multiples.
 
 The marginal likelihood alone smooths too much where the model is only roughly true, and the
-held-out loss alone is erratic, so each fit is weighed by the mean of the two.
+held-out loss alone is erratic, so each fit is weighed by a blend of the two.
 """
 
 from __future__ import annotations
@@ -62,9 +62,9 @@ class Average:
     held_out, variance : (n,)
         Each row's linear predictor without its subject, and that one's variance over the errors'.
     prior : Prior
-        The one with most votes.
+        The even one with most votes.
     score : float
-        That one's mean of the marginal and the held-out deviance.
+        That one's blend of the marginal and the held-out deviance.
     """
 
     working: Working
@@ -74,6 +74,17 @@ class Average:
     prior: Prior
     score: float
     converged: bool = True
+
+    @property
+    def influential_priors(self) -> list[Prior]:
+        """Those with enough votes to matter in a further scoring step, and the best even one."""
+        even = (member for member in self.members if member.prior.window is None)
+        best = max(even, key=lambda member: member.share)
+        return [member.prior for member in self.members if member.share > NO_SAY or member is best]
+
+    @property
+    def even_priors(self) -> list[Prior]:
+        return [member.prior for member in self.members if member.prior.window is None]
 
     @cached_property
     def coefficients(self) -> Coefficients:
@@ -133,20 +144,31 @@ class Average:
 
 
 def average(working: Working, priors: Sequence[Prior]) -> Average:
-    posteriors = [working.posterior(prior) for prior in priors]
-    least, n = min(each.deviances.min() for each in posteriors), len(working.weights)
-    window = HOPELESS + 0.3 * n if n <= AMPLE_ROWS else 0
+    """Weigh every multiple of every prior. At least one of the priors must be even."""
+    return average_of(working, [(prior, working.posterior(prior)) for prior in priors])
+
+
+def average_of(working: Working, fits: Sequence[tuple[Prior, Posterior]]) -> Average:
+    """The same from priors with their posteriors."""
+    n = len(working.weights)
+    least_even = min(each.deviances.min() for prior, each in fits if prior.window is None)
+    least = min(_deviances(*each).min() for each in fits)
+    # Only fits that could win some votes are worth their held-out residuals.
+    margin = HOPELESS + 0.3 * n if n <= AMPLE_ROWS else 0
     scored, scores, counts = [], [], None
-    for prior, posterior in zip(priors, posteriors, strict=True):
-        if (plausible := posterior.deviances <= least + window).any():
-            multiples = posterior.multiples[plausible]
-            resid, variance = posterior.held_out(multiples)
-            if counts is None:
-                counts = working.counts * (variance[0] < ALONE)
-            loss = working.loss(working.response - resid, counts)
-            scored.append((prior, posterior, multiples, resid, variance))
-            trust = TUNING.marginal_share_for_labels if working.likelihood.known_scale else 0.5
-            scores.append(trust * posterior.deviances[plausible] + (1 - trust) * loss)
+    for prior, posterior in fits:
+        deviances = _deviances(prior, posterior)
+        plausible = deviances <= (least_even if prior.window is None else least) + margin
+        if not plausible.any():
+            continue
+        multiples = posterior.multiples[plausible]
+        resid, variance = posterior.held_out(multiples)
+        if counts is None:
+            counts = working.counts * (variance[0] < ALONE)
+        loss = working.loss(working.response - resid, counts) + _cost(prior)
+        scored.append((prior, posterior, multiples, resid, variance))
+        marginal = TUNING.marginal_share
+        scores.append(marginal * deviances[plausible] + (1 - marginal) * loss)
     shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
 
     members, held_out, mean_variance = [], working.response.copy(), np.zeros(n)
@@ -154,9 +176,18 @@ def average(working: Working, priors: Sequence[Prior]) -> Average:
         members.append(Member(prior, posterior, multiples, share))
         held_out -= share @ resid
         mean_variance += share @ variance
-    best = int(np.argmin([each.min() for each in scores]))
-    leader = scored[best][0].scaled(scored[best][2][scores[best].argmin()])
+    even = [k for k, member in enumerate(members) if member.prior.window is None]
+    best = min(even, key=lambda k: scores[k].min())
+    leader = members[best].prior.scaled(members[best].multiples[scores[best].argmin()])
     return Average(working, members, held_out, mean_variance, leader, float(scores[best].min()))
+
+
+def _cost(prior: Prior) -> float:
+    return 0.0 if prior.window is None else prior.window.cost
+
+
+def _deviances(prior: Prior, posterior: Posterior) -> Floats:
+    return posterior.deviances + _cost(prior)
 
 
 def blend(first: Average, second: Average, share: float) -> Average:
@@ -182,5 +213,5 @@ def fit(working: Working, priors: Sequence[Prior], tol: float = 0.05) -> Average
         linear = working.linear + move.clip(-3, 3) * min(1, 4 / (step + 1))
         working = replace(working, linear=linear)
         if np.abs(move).mean() < 0.5:
-            priors = [member.prior for member in found.members if member.share > NO_SAY]
+            priors = found.influential_priors
     return replace(found, converged=False)

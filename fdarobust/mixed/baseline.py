@@ -15,7 +15,7 @@ import numpy as np
 from fdarobust._typing import Floats
 from fdarobust.families.risk_sets import LARGEST_LOG_RATIO
 from fdarobust.mixed import reml
-from fdarobust.mixed.average import NO_SAY, Average, fit
+from fdarobust.mixed.average import Average, fit
 from fdarobust.mixed.prior import Prior, Shape
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
@@ -82,7 +82,7 @@ def with_own_baseline(found: Average, tol: float = CLOSELY) -> Average:
     first = found.working
     if not first.problem.family.has_baseline:
         return found
-    priors = [member.prior for member in found.members if member.share > NO_SAY]
+    priors = found.influential_priors
 
     def refit(problem: Problem, linear: Floats) -> tuple[Average, Floats]:
         working = reml.tune_ratio(replace(first, problem=problem, linear=linear), found.prior)

@@ -12,6 +12,8 @@ import numpy as np
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.mixed.regression import CHUNK_CELLS, Likelihood, Regression
+from fdarobust.mixed.window import Window
+from fdarobust.tuning import TUNING
 
 # The prior variance of the strongest direction over its sampling variance: from nothing to
 # the most that rounding allows. The deviance can have two minima in it, so all are tried.
@@ -74,7 +76,7 @@ class Spectrum:
             return ONE
         multiples = SIGNALS / self.strength[-1]
         freedom = self.gains(multiples) @ self.strength
-        most_freedom = 0.9 * self.likelihood.freedom / self.likelihood.copies
+        most_freedom = TUNING.most_freedom * self.likelihood.freedom / self.likelihood.copies
         return multiples[: max(1, freedom.searchsorted(most_freedom))]
 
     @cached_property
@@ -138,13 +140,19 @@ class Posterior(Spectrum):
     """A `Spectrum` with its regression, from which it gives results for single rows."""
 
     def __init__(self, regression: Regression, variances: Floats) -> None:
-        super().__init__(regression.compressed, np.sqrt(variances), regression.likelihood)
         self.regression = regression
+        super().__init__(self._compressed(), np.sqrt(variances), regression.likelihood)
         del self._data  # an average has many posteriors, and each would hold a copy of the curves
 
     @property
     def _columns(self) -> Floats:
-        return self.regression.compressed[:, : len(self.root)]
+        return self._compressed()[:, : len(self.root)]
+
+    def _compressed(self) -> Floats:
+        return self.regression.compressed
+
+    def _adjusted(self, rows: slice | Ints) -> Floats:
+        return self.regression.adjusted(rows)
 
     def covariance(self) -> Covariance:
         settled = self.axes * np.sqrt(self.strength / (1 + self.strength))
@@ -188,7 +196,7 @@ class Posterior(Spectrum):
 
     def leading_scores(self, count: int) -> Floats:
         """Every row on the strongest axes."""
-        parts = (self._scores(self.regression.adjusted(k), k) for k in self.regression.chunks)
+        parts = (self._scores(self._adjusted(k), k) for k in self.regression.chunks)
         return np.vstack([part[:, : -count - 1 : -1].copy() for part in parts])
 
     def held_out(self, multiples: Floats = ONE) -> tuple[Floats, Floats]:
@@ -198,7 +206,7 @@ class Posterior(Spectrum):
         shared, chunks = regression.intercepts, regression.chunks
         for group in chunks if shared is None else shared.by_size(chunks[0].stop):
             rows = group if isinstance(group, slice) else group.ravel()
-            adjusted, precision = regression.adjusted(rows), regression.precision[rows]
+            adjusted, precision = self._adjusted(rows), regression.precision[rows]
             scores, of_scalars = self._scores(adjusted, rows), regression.scalar_scores[rows]
             errors = adjusted[:, -1] - (gains * self.moments) @ scores.T
             if shared is None or isinstance(group, slice):
@@ -218,3 +226,31 @@ class Posterior(Spectrum):
                 spread[:, out] += multiples[:, None] * np.maximum(unseen, 0)
             resid[:, rows], variance[:, rows] = errors, spread
         return resid, variance
+
+
+class WindowedPosterior(Posterior):
+    """The posterior when a window multiplies the functions of some ``parts`` of the columns.
+
+    It gives estimates and held-out residuals. Inference rests on the even priors.
+    """
+
+    def __init__(
+        self, regression: Regression, variances: Floats, window: Window, parts: list[slice]
+    ) -> None:
+        self._window, self._parts = window, parts
+        super().__init__(regression, variances)
+
+    def _windowed(self, values: Floats) -> Floats:
+        values = values.copy()
+        for part in self._parts:
+            values[..., part] = self._window.apply(values[..., part])
+        return values
+
+    def _compressed(self) -> Floats:
+        return self._windowed(super()._compressed())
+
+    def _adjusted(self, rows: slice | Ints) -> Floats:
+        return self._windowed(super()._adjusted(rows))
+
+    def coef(self, gain: Floats | None = None) -> Floats:
+        return self._windowed(super().coef(gain))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fdarobust._typing import Floats
+from fdarobust.mixed.window import Window
 from fdarobust.problem import Block
 from fdarobust.solver import Groups
 from fdarobust.tuning import TUNING
@@ -18,7 +19,7 @@ from fdarobust.tuning import TUNING
 class Shape:
     """Variance by frequency: level up to ``cutoff`` half-waves or, with ``slope``, rising to it.
 
-    The second kind is the first for the curve's derivative, and suits curves with a baseline.
+    The second kind is the first for a derivative of the curve, and suits curves with a baseline.
     """
 
     cutoff: float
@@ -40,22 +41,27 @@ class Shape:
         return block.shapes.setdefault(self, shape)
 
 
-SMOOTH = tuple(map(Shape, TUNING.cutoffs))
-SLOPED = tuple(Shape(cutoff, 1) for cutoff in TUNING.sloped_cutoffs)
-WHITE = Shape(np.inf)
+SHAPES = tuple(Shape(*each) for each in TUNING.shapes)
+LEVEL = tuple(shape for shape in SHAPES if not shape.slope)
+SLOPED = tuple(shape for shape in SHAPES if shape.slope)
 
 
-def ladder(blocks: Iterable[Block], shapes: tuple[Shape, ...] = (*SMOOTH, WHITE)) -> list[Shape]:
+def ladder(blocks: Iterable[Block], shapes: tuple[Shape, ...] = LEVEL) -> list[Shape]:
     """Those of ``shapes`` that these blocks are fine enough to tell apart."""
     finest = max((block.frequencies[-1] for block in blocks), default=0)
-    return [shape for shape in shapes if shape is WHITE or 2 * shape.cutoff < finest]
+    return [shape for shape in shapes if np.isinf(shape.cutoff) or 2 * shape.cutoff < finest]
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Variances of the leading coefficients of some blocks, by position. The rest are zero."""
+    """Variances of the leading coefficients of some blocks, by position. The rest are zero.
+
+    A ``window`` multiplies the function of each block of cosines. Only the final average has such
+    priors; the methods below that make a new prior return an even one.
+    """
 
     variances: Mapping[int, Floats]
+    window: Window | None = None
 
     @classmethod
     def shared(cls, blocks: list[Block], terms: Iterable[int], shape: Shape) -> Prior:

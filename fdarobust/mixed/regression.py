@@ -10,11 +10,11 @@ from scipy.linalg.lapack import dpotrf
 
 from fdarobust._typing import Floats, Ints
 from fdarobust.mixed.intercepts import Intercepts
+from fdarobust.tuning import TUNING
 
 # The scalars' prior precision: just enough for a finite answer at a level that no weighted row
-# has or, with a known scale, for classes that a scalar separates.
+# has.
 SCALAR_RIDGE = 1e-10
-SEPARATION_RIDGE = 1e-2
 CHUNK_CELLS = 2**18
 
 
@@ -86,7 +86,7 @@ class Regression:
         if weighted.shape[1] == 1:
             return 1 / np.sqrt(weighted.T @ weighted + SCALAR_RIDGE)
         ridge = np.full(weighted.shape[1], SCALAR_RIDGE)
-        ridge[1:] = SEPARATION_RIDGE if self.likelihood.known_scale else SCALAR_RIDGE
+        ridge[1:] = TUNING.separation_ridge if self.likelihood.known_scale else SCALAR_RIDGE
         return np.linalg.inv(np.linalg.qr(np.vstack([weighted, np.diag(ridge**0.5)]), mode="r"))
 
     @cached_property

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from fdarobust._numerics import thin
 from fdarobust._typing import Floats, Ints
 from fdarobust.families import Gaussian
 from fdarobust.mixed.intercepts import Intercepts
-from fdarobust.mixed.posterior import Posterior
+from fdarobust.mixed.posterior import Posterior, WindowedPosterior
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.regression import Likelihood, Regression
 from fdarobust.problem import Problem
 
 # Posteriors are kept for reuse while their data stay under this size.
 KEPT_CELLS = 2**18
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,8 @@ class Working:
     linear: Floats
     ratio: float = 0.0
     inflation: float = 1.0
-    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _regressions: dict[Hashable, Regression] = field(default_factory=dict, init=False)
+    _posteriors: dict[Hashable, Posterior] = field(default_factory=dict, init=False)
 
     @classmethod
     def initial(cls, problem: Problem, weights: Floats) -> Working:
@@ -113,29 +112,30 @@ class Working:
         return replace(self, problem=problem)
 
     def regression(self, prior: Prior) -> Regression:
-        problem, sizes = self.problem, [(j, len(v)) for j, v in prior.variances.items()]
-
-        def make() -> Regression:
+        """On the columns that the prior covers. It holds little, so every one is remembered."""
+        problem, sizes = self.problem, tuple((j, len(v)) for j, v in prior.variances.items())
+        if sizes not in self._regressions:
             y = self.response if problem.offset is None else self.response - problem.offset
             blocks = [problem.blocks[j].columns[:, :size] for j, size in sizes]
-            return Regression(
+            self._regressions[sizes] = Regression(
                 y, problem.unpenalised, blocks, self.precision, self.likelihood, self.intercepts
             )
-
-        return self._remembered(tuple(sizes), prior, make)
+        return self._regressions[sizes]
 
     def posterior(self, prior: Prior) -> Posterior:
-        key = (*prior.terms, prior.stacked.tobytes())
-        return self._remembered(
-            key, prior, lambda: Posterior(self.regression(prior), prior.stacked)
-        )
-
-    def _remembered(self, key: Hashable, prior: Prior, make: Callable[[], T]) -> T:
-        if key not in self._known:
+        key = (*prior.terms, prior.stacked.tobytes(), prior.window)
+        if key not in self._posteriors:
             if len(self.weights) * len(prior.stacked) > KEPT_CELLS:
-                self._known.clear()
-            self._known[key] = make()
-        return self._known[key]
+                self._posteriors.clear()
+            self._posteriors[key] = self._new_posterior(prior)
+        return self._posteriors[key]
+
+    def _new_posterior(self, prior: Prior) -> Posterior:
+        if prior.window is None:
+            return Posterior(self.regression(prior), prior.stacked)
+        pairs = zip(prior.terms, prior.groups.slices, strict=True)
+        parts = [part for j, part in pairs if self.problem.blocks[j].is_cosine]
+        return WindowedPosterior(self.regression(prior), prior.stacked, prior.window, parts)
 
     def loss(self, linear: Floats, counts: Floats) -> Floats:
         """The deviance of each row of linear predictors, over the problem's rows that count."""
@@ -147,4 +147,4 @@ class Working:
         return problem.weights[rows].sum() * np.log(misfit + 1e-30)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_known": {}}
+        return vars(self) | {"_regressions": {}, "_posteriors": {}}

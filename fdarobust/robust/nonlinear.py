@@ -18,7 +18,7 @@ from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.rows import Verdicts, judge_rows
-from fdarobust.robust.search import Found, priors_around
+from fdarobust.robust.search import Found, final_priors
 from fdarobust.robust.selection import Choice, evidence_needed, refine
 from fdarobust.terms.kernel import Aspects, KernelTerm, make_kernel
 from fdarobust.terms.linear import LinearTerm, plain_curves
@@ -66,7 +66,7 @@ def add_kernel(
         joint = fit(reml.tune_ratio(verdicts.discounted, choice.prior), [choice.prior])
         position = len(working.problem.blocks) - 1
         linear_prior = _with_linear_scales(choice.prior.without([position]), straight)
-        linear = fit(joint.working, priors_around(joint.working, linear_prior))
+        linear = fit(joint.working, final_priors(joint.working, linear_prior))
     gain = linear.score - joint.score
     if gain < max(needed[j] for j in kernel.parents):
         return None

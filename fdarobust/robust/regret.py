@@ -74,8 +74,10 @@ class FlaggedRows:
         of_flagged = counts * self.flagged * self.probability_real
         on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
         like_all = TUNING.future_like_all if self._responses_differ else 0.5
-        cost = TUNING.parameter_cost / counts.sum() * (kept != self.candidates).any()
-        return float((1 - like_all) * on_core + like_all * on_all + cost)
+        # Picking among the candidates costs a parameter. Each fault that stays costs a row.
+        cost = TUNING.parameter_cost * (kept != self.candidates).any()
+        cost += counts @ (kept * (1 - self.probability_real))
+        return float((1 - like_all) * on_core + like_all * on_all + cost / counts.sum())
 
     def _with(self, flagged: Bools) -> HeldOut:
         return self.refits.on(self.core | flagged)
@@ -94,7 +96,7 @@ class FlaggedRows:
         exempt = ~problem.family.may_be_fault(problem.y, problem.weights)
         # Where unflagged rows have bad responses, flagged ones will have their share too.
         has_faults = self.bad_responses.sum() * self.flagged.sum() > self.core.sum()
-        for cut in (TUNING.widening, TUNING.unusual_beyond if has_faults else TUNING.gross_miss):
+        for cut in (TUNING.widening, TUNING.unusual_beyond if has_faults else TUNING.far_out):
             held_out = self._with(kept & self._has_company)
             is_near = _misses(held_out) < cut * self._own_scale(held_out)
             is_mostly_explained = TUNING.widening**2 * held_out.deviance < self._null_loss

@@ -14,7 +14,6 @@ from fdarobust.tuning import TUNING
 MOST_ROWS = 2000
 CONCENTRATION_STEPS = 3
 FLAG_ABOVE = TUNING.unusual_beyond
-SHARE, FAR, TYP = 0.25, 10.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,9 @@ def _concentrate(binned: Floats, weights: Floats) -> Screen:
         core = distances <= edge + 1e-11 * (1 + abs(edge))
         screen = _refit(screen, standard, weights, core)
         distances = screen._outlyingness(standard)
-    near = distances <= FAR
-    near |= np.average(~near, weights=weights) < SHARE
+    # Many far-out curves would widen the spread, and so mask each other.
+    near = distances <= TUNING.far_out
+    near |= np.average(~near, weights=weights) < TUNING.masking_share
     return _refit(screen, standard[near], weights[near], distances[near] <= FLAG_ABOVE)
 
 
@@ -150,7 +150,9 @@ def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Sc
     spread = MAD_TO_SD * median(np.abs(distances - typical), weights)
     floor = np.array([TUNING.least_spread, np.cbrt(TUNING.faint**2 * max(variances[0], 1))])
     return replace(
-        screen, typical=typical, spread=np.maximum(spread, np.maximum(floor, TYP * typical))
+        screen,
+        typical=typical,
+        spread=np.maximum(spread, np.maximum(floor, TUNING.least_spread * typical / 2)),
     )
 
 

@@ -14,6 +14,7 @@ from fdarobust.lasso.start import Start
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import Average, fit
 from fdarobust.mixed.prior import Prior, Shape
+from fdarobust.mixed.window import Window
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
 from fdarobust.robust.flags import Flags
@@ -24,6 +25,7 @@ from fdarobust.robust.sketch import sketch
 from fdarobust.tuning import TUNING
 
 MOST_ROUNDS = 6
+WINDOW_LEVELS = 2
 # The first round looks at this many rows, if there are over twice as many.
 FIRST_ROWS = 2000
 
@@ -53,7 +55,7 @@ def search(
             verdicts, choice, settled = _later_rounds(flags, verdicts, choice, eligible)
         bar.update()
         working = reml.tune_ratio(verdicts.discounted, choice.prior)
-        final = fit(working, priors_around(working, choice.prior))
+        final = fit(working, final_priors(working, choice.prior))
     converged = settled and verdicts.converged and choice.converged and final.converged
     return Found(final, verdicts, choice, bool(converged))
 
@@ -166,3 +168,26 @@ def priors_around(working: Working, prior: Prior) -> list[Prior]:
     shapes = [shape for shape, _ in reml.plausible_shapes(inside, posterior)]
     own = [prior] if len(prior.terms) > 1 else []
     return own + [prior.reshaped(blocks, shape) for shape in shapes]
+
+
+def final_priors(working: Working, prior: Prior) -> list[Prior]:
+    """The even priors of `priors_around`, and the likeliest of them under some windows.
+
+    The parts of a window are tried if it is likelier than the wider one of which it is a part.
+    """
+    priors = priors_around(working, prior)
+    if not any(working.problem.blocks[j].is_cosine for j in prior.terms):
+        return priors
+
+    def deviance(prior: Prior) -> float:
+        return float(working.posterior(prior).deviances.min())
+
+    best = min(priors, key=deviance)
+    for _ in range(WINDOW_LEVELS):
+        parts = [replace(best, window=part) for part in (best.window or Window()).parts]
+        priors += parts
+        narrower = min(parts, key=deviance)
+        if deviance(narrower) > deviance(best):
+            break
+        best = narrower
+    return priors
