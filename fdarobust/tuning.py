@@ -16,7 +16,21 @@ def _constant(value: Any, meaning: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Tuning:
+class _Constants:
+    def as_markdown(self) -> str:
+        """The manual's table of the constants."""
+        lines = ["| Constant | Value | Meaning |", "|---|---|---|"]
+        for constant in fields(self):
+            value = getattr(self, constant.name)
+            shown = ", ".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
+            lines.append(f"| `{constant.name}` | {shown} | {constant.metadata['meaning']} |")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Tuning(_Constants):
+    """The constants of the linear default."""
+
     # Throughout
     unusual_beyond: float = _constant(
         3.0,
@@ -105,7 +119,11 @@ class Tuning:
         0.01, "prior precision of a scalar's log odds, which keeps separated classes finite"
     )
 
-    # Curves and several classes as the response
+
+@dataclass(frozen=True)
+class JointTuning(_Constants):
+    """The further constants for a curve or several classes as the response."""
+
     bad_curve_beyond: float = _constant(
         5.0, "robust standard deviations of the size of residual curves that make a bad response"
     )
@@ -116,14 +134,5 @@ class Tuning:
         0.2, "over the number of rows, is added to the variance of the scores within a class"
     )
 
-    def as_markdown(self) -> str:
-        """The manual's table of the constants."""
-        lines = ["| Constant | Value | Meaning |", "|---|---|---|"]
-        for constant in fields(self):
-            value = getattr(self, constant.name)
-            shown = ", ".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
-            lines.append(f"| `{constant.name}` | {shown} | {constant.metadata['meaning']} |")
-        return "\n".join(lines)
 
-
-TUNING = Tuning()
+TUNING, JOINT_TUNING = Tuning(), JointTuning()

@@ -15,7 +15,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.joint.response import Components, Examination, Response
 from fdarobust.mixed.average import ALONE
 from fdarobust.mixed.columns import ColumnsFit
-from fdarobust.tuning import TUNING
+from fdarobust.tuning import JOINT_TUNING, TUNING
 
 # The factors on the discriminant's log odds, and the shares of wrong labels, that are tried.
 SLOPES = np.geomspace(0.1, 4, 17)
@@ -62,7 +62,7 @@ def learn_discriminant(fit: ColumnsFit, indicators: Floats, judged: Bools) -> Di
     # Scores that differ by no more than leaving a row out can cause must not set classes apart.
     floor = 1 / np.count_nonzero(counts)
     variances, axes = np.linalg.eigh(covariance)
-    whitening = axes / np.sqrt(np.maximum(variances, 0) + TUNING.class_variance_floor * floor)
+    whitening = axes / np.sqrt(np.maximum(variances, 0) + JOINT_TUNING.class_variance_floor * floor)
     loadings = whitening @ (means @ whitening).T
     centre = -np.sum((means @ whitening) ** 2, axis=1) / 2
     log_shares = np.log(sizes / sizes.sum())

@@ -13,7 +13,7 @@ from fdarobust.families.laws import untied
 from fdarobust.joint.response import Components, Examination, Response
 from fdarobust.mixed.average import ALONE
 from fdarobust.mixed.columns import ColumnsFit
-from fdarobust.tuning import TUNING
+from fdarobust.tuning import JOINT_TUNING, TUNING
 
 MOST_COMPONENTS = 30
 # A residual curve is also measured by its means over this many stretches, to damp its noise.
@@ -53,12 +53,12 @@ class CurveResponse(Response):
         # its spread, so the second leaves out the rows that the first finds.
         sizes = np.cbrt(squares)
         first = _outlyingness(sizes, sizes, usual)
-        usual = usual * (first < TUNING.bad_curve_beyond)
+        usual = usual * (first < JOINT_TUNING.bad_curve_beyond)
         standardised = _outlyingness(sizes, sizes, usual)
-        predicted = _outlyingness(np.cbrt(raw), sizes, usual) < TUNING.bad_curve_beyond
+        predicted = _outlyingness(np.cbrt(raw), sizes, usual) < JOINT_TUNING.bad_curve_beyond
         typical = float(median(squares[:, 0], usual)) + 1e-20
         discounts = 1 / np.maximum(raw[:, 0] / (TUNING.unusual_beyond**2 * typical), 1)
-        faults = standardised > TUNING.bad_curve_beyond
+        faults = standardised > JOINT_TUNING.bad_curve_beyond
         from_median = np.mean(fit.responses**2, axis=1)
         guessed = from_median + np.average(from_median, weights=usual)
         return Examination(raw[:, 0], guessed, standardised, faults, predicted, discounts)
@@ -91,7 +91,7 @@ def _outlyingness(sizes: Floats, reference: Floats, counts: Floats) -> Floats:
     """Return each row's largest robust z-score, among the columns of the ``reference`` sizes."""
     typical = median(reference, counts)
     spread = MAD_TO_SD * median(np.abs(reference - typical), counts)
-    floor = np.maximum(TUNING.least_curve_spread * typical, np.cbrt(TUNING.faint**4))
+    floor = np.maximum(JOINT_TUNING.least_curve_spread * typical, np.cbrt(TUNING.faint**4))
     return ((sizes - typical) / np.maximum(spread, floor)).max(axis=1)
 
 

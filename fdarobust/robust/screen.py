@@ -170,19 +170,33 @@ def _binned(curves: Floats) -> Floats:
 def screen_covariates(covariates: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The outlyingness and the isolation of each value, in each column that is not an indicator.
 
-    Both are z-scores: by the median and MAD, and by the mean and SD of all the other rows. A column
-    that is mostly one value, such as a dose that most rows lack, is judged on the rest.
+    Both are z-scores: one robust and allowing for skewness, and one among all the other rows. A
+    column that is mostly one value, such as a dose that most rows lack, is judged on the rest.
     """
     outlyingness, isolation = np.zeros((2, *covariates.shape))
     for k, column in enumerate(covariates.T):
         if len(np.unique(column)) <= TUNING.rows_per_component:
             continue
         counts = untied(column, weights)
+        # The commonest value is never unusual, wherever the others lie.
+        may_be_unusual = counts == weights
         deviations = column - median(column, counts)
         deviations /= robust_sd(deviations, counts) or 1.0
-        # The commonest value is never unusual, wherever the others lie.
-        outlyingness[:, k] = np.abs(deviations) * (counts == weights)
-        squares = np.minimum(outlyingness[:, k], 1e50) ** 2
+        outlyingness[:, k] = np.abs(_without_skewness(deviations, counts)) * may_be_unusual
+        squares = np.minimum(np.abs(deviations), 1e50) ** 2 * may_be_unusual
         others = np.maximum(counts @ squares - counts * squares, 0) / counts.sum()
-        isolation[:, k] = outlyingness[:, k] / np.sqrt(np.maximum(others, 1))
+        isolation[:, k] = np.sqrt(squares / np.maximum(others, 1))
     return outlyingness, isolation
+
+
+def _without_skewness(scores: Floats, weights: Floats) -> Floats:
+    """Pull in the longer tail of robust z-scores, so that log-normal values become normal.
+
+    This inverts Tukey's g-distribution, whose skewness is read off the quartiles.
+    """
+    below, above = -quantile(scores, 0.25, weights), quantile(scores, 0.75, weights)
+    if min(below, above) <= 0 or np.isclose(below, above):
+        return scores
+    skewness = np.log(above / below) * MAD_TO_SD
+    longer = scores * skewness > 0
+    return np.where(longer, np.log1p(np.abs(scores * skewness)) / skewness, scores)

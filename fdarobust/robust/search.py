@@ -18,7 +18,8 @@ from fdarobust.mixed.window import Window
 from fdarobust.mixed.working import Working
 from fdarobust.problem import Problem
 from fdarobust.robust.flags import Flags
-from fdarobust.robust.held_out import HeldOut
+from fdarobust.robust.held_out import ROUGHLY, HeldOut
+from fdarobust.robust.responses import fit_mixture
 from fdarobust.robust.rows import Verdicts, judge_rows
 from fdarobust.robust.selection import Choice, choose_curves
 from fdarobust.robust.sketch import sketch
@@ -52,7 +53,9 @@ def search(
         else:
             verdicts, choice = _first_round(problem, flags, start, eligible)
             bar.update()
-            verdicts, choice, settled = _later_rounds(flags, verdicts, choice, eligible)
+            settled = _is_confirmed(verdicts, choice, _first_terms(start, eligible), flags)
+            if not settled:
+                verdicts, choice, settled = _later_rounds(flags, verdicts, choice, eligible)
         bar.update()
         working = reml.tune_ratio(verdicts.discounted, choice.prior)
         final = fit(working, final_priors(working, choice.prior))
@@ -115,6 +118,24 @@ def _missed_by_lasso(problem: Problem, flags: Flags, start: Start, terms: Sequen
         return np.abs(laws.standardised) > TUNING.unusual_beyond
     sizes = np.abs(start.resid - median(start.resid, usual))
     return sizes > quantile(sizes, TUNING.core_share, usual)
+
+
+def _is_confirmed(verdicts: Verdicts, choice: Choice, first: list[int], flags: Flags) -> bool:
+    """Whether a further round is needless, as it is for most clean samples.
+
+    That is so if the lasso's curves were chosen, no flagged row is in question, and the same
+    responses look bad under the chosen prior.
+    """
+    problem = verdicts.working.problem
+    in_question = verdicts.doubted | verdicts.bad_curves
+    if choice.is_provisional or choice.prior.terms != first or in_question.any():
+        return False
+    if problem.has_repeats or not first:
+        return False
+    held_out = HeldOut(fit(verdicts.working, [choice.prior], ROUGHLY))
+    judged = (problem.weights > 0) & (flags.strangeness(first) == 0)
+    faults = verdicts.bad_responses & judged
+    return np.array_equal(fit_mixture(held_out, judged, faults).faults, faults)
 
 
 def _later_rounds(
