@@ -109,8 +109,8 @@ class Tuning(_Constants):
     miss_cap: float = _constant(
         3.0, "a flagged row's loss counts for at most this many times that of no prediction"
     )
-    future_like_all: float = _constant(
-        0.7, "probability that new rows are like all rows, and not like the unflagged ones alone"
+    future_like_all: tuple[float, float] = _constant(
+        (0.5, 0.9), "least and most probability that new rows include some like the flagged ones"
     )
 
     # Labels and counts

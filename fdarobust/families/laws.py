@@ -117,7 +117,8 @@ def wild_density(
     rows = weights > 0
     centred = y - median(y[rows], weights[rows])
     spread = max(np.sqrt(np.average(centred[rows] ** 2, weights=weights[rows])), least_width)
-    anywhere = t_density(centred, TUNING.unusual_beyond * spread, 1.0)
+    reach = float(median(np.abs(centred[faults]))) if faults.any() else 0.0
+    anywhere = t_density(centred, max(TUNING.unusual_beyond * spread, reach), 1.0)
     if np.count_nonzero(faults) < 3:
         return anywhere
     centre = float(median(resid[faults]))

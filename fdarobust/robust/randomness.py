@@ -78,8 +78,9 @@ def tilt_evidence(values: Floats, missed: Floats) -> float:
     shares = np.bincount(bins, minlength=RANK_BINS) / len(values)
     cumulants = np.log(_TILTED @ shares + 1e-300) + TILTS
     gains = TILTS * (missed @ scores[bins]) - missed.sum() * cumulants
-    # The misses are drawn without replacement, which narrows what chance can do.
-    return float(2 * max(gains.max(), 0) / max(1 - missed.mean(), 0.5))
+    # The misses vary less than Poisson counts would, which narrows what chance can do.
+    dispersion = missed.var() / (missed.mean() + 1e-300)
+    return float(2 * max(gains.max(), 0) / (dispersion or 1.0))
 
 
 _TILTED = np.exp(np.outer(TILTS, np.arange(RANK_BINS) / RANK_BINS - 1))

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from fdarobust._numerics import median
+from fdarobust._numerics import median, quantile
 from fdarobust._typing import Bools, Floats
 from fdarobust.families.laws import t_density, untied_sd
 from fdarobust.robust.held_out import HeldOut, Refits
@@ -50,7 +51,7 @@ class FlaggedRows:
     def probability_real(self) -> Floats:
         """The posterior probability that each flagged row is sound; 1 for the rows of the core."""
         isolation = self.isolation
-        if not self._responses_differ:
+        if self._probability_alike <= 0.5:
             # Then company is no excuse for lying far out, since faults can be alike.
             isolation = np.maximum(isolation, self.outlyingness / TUNING.far_out)
         held_out = self._with(self.candidates)
@@ -73,7 +74,7 @@ class FlaggedRows:
         capped = np.minimum(losses, TUNING.miss_cap * self._loss_of_no_prediction)
         of_flagged = counts * self.flagged * self.probability_real
         on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
-        like_all = TUNING.future_like_all if self._responses_differ else 0.5
+        like_all = self._probability_alike
         # Picking among the candidates costs a parameter. Each fault that stays costs a row.
         cost = TUNING.parameter_cost * (kept != self.candidates).any()
         cost += counts @ (kept * (1 - self.probability_real))
@@ -90,26 +91,36 @@ class FlaggedRows:
     def candidates(self) -> Bools:
         """The flagged rows less their own bad responses, which are judged on their own scale.
 
-        The first cut is tight, so that several bad responses cannot mask each other.
+        That scale comes from a fit with the better part of them, so that several bad responses
+        cannot mask each other.
         """
-        problem, kept = self.refits.problem, self.flagged
+        problem = self.refits.problem
         exempt = ~problem.family.may_be_fault(problem.y, problem.weights)
+
+        def those_within(held_out: HeldOut, limit: float) -> Bools:
+            is_mostly_explained = TUNING.widening**2 * held_out.deviance < self._null_loss
+            return self.flagged & (exempt | (_misses(held_out) <= limit) | is_mostly_explained)
+
+        first = self._with(self.flagged & self._has_company)
+        edge = quantile(_misses(first), TUNING.core_share, problem.weights * self.flagged)
+        better = those_within(first, max(float(edge), TUNING.unusual_beyond * self._core_scale))
+        second = self._with(better & self._has_company)
         # Where unflagged rows have bad responses, flagged ones will have their share too.
         has_faults = self.bad_responses.sum() * self.flagged.sum() > self.core.sum()
-        for cut in (TUNING.widening, TUNING.unusual_beyond if has_faults else TUNING.far_out):
-            held_out = self._with(kept & self._has_company)
-            is_near = _misses(held_out) < cut * self._own_scale(held_out)
-            is_mostly_explained = TUNING.widening**2 * held_out.deviance < self._null_loss
-            kept = self.flagged & (exempt | is_near | is_mostly_explained)
-        return kept
+        cut = TUNING.unusual_beyond if has_faults else TUNING.far_out
+        return those_within(second, cut * self._own_scale(second))
 
     @cached_property
-    def _responses_differ(self) -> bool:
-        """Whether the candidates' responses are unlike the core's. Faults strike at random."""
+    def _probability_alike(self) -> float:
+        """The probability that new rows are like all rows, and not like the core alone.
+
+        Faults strike at random, so it grows with the evidence that these responses are unusual.
+        """
         rows = self.core | self.candidates
         y, marks = self.refits.problem.y[rows], 1.0 * self.candidates[rows]
         evidence = max(tilt_evidence(order, marks) for order in (y, -y, np.abs(y - median(y))))
-        return evidence > TUNING.parameter_cost
+        probability = special.expit((evidence - TUNING.parameter_cost) / 2)
+        return float(np.clip(probability, *TUNING.future_like_all))
 
     def _density_if_bad(self, isolation: Floats) -> Floats:
         """That of a response which has nothing to do with its curve, times the prior odds."""
