@@ -86,9 +86,6 @@ class Tuning(_Constants):
     temperature: float = _constant(
         2.0, "divides the scores in the average of the priors, since neither is a true likelihood"
     )
-    marginal_share: float = _constant(
-        0.25, "weight of D beside L in that score; D alone smooths too much if the model is rough"
-    )
 
     # Bad responses
     tail_freedom: float = _constant(4.0, "degrees of freedom of a heavy tail")
@@ -115,6 +112,9 @@ class Tuning(_Constants):
 
     # Labels and counts
     rare_class: float = _constant(0.1, "no label of a class with under this share is a fault")
+    marginal_share_for_labels: float = _constant(
+        0.2, "weight of D beside L for labels, whose linearised D favours too much shrinkage"
+    )
     separation_ridge: float = _constant(
         0.01, "prior precision of a scalar's log odds, which keeps separated classes finite"
     )

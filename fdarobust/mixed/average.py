@@ -167,7 +167,7 @@ def average_of(working: Working, fits: Sequence[tuple[Prior, Posterior]]) -> Ave
             counts = working.counts * (variance[0] < ALONE)
         loss = working.loss(working.response - resid, counts) + _cost(prior)
         scored.append((prior, posterior, multiples, resid, variance))
-        marginal = TUNING.marginal_share
+        marginal = TUNING.marginal_share_for_labels if working.problem.family.has_classes else 0.5
         scores.append(marginal * deviances[plausible] + (1 - marginal) * loss)
     shares = np.split(votes(np.concatenate(scores)), np.cumsum([len(each) for each in scores])[:-1])
 
