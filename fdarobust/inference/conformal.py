@@ -97,6 +97,8 @@ class Calibration:
 def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
     """Learn from the held-out predictions. ``signed`` keeps the two sides of a quantile apart."""
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
+    if fit.is_mixed_model and (tested & fit.sound).any():
+        tested &= fit.sound  # a likely fault that does no harm says nothing of a new row's error
     mixed, additive = fit.mixed, problem.family.has_additive_errors
     sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
     studentized = fit.is_mixed_model or not additive

@@ -75,9 +75,8 @@ class FlaggedRows:
         of_flagged = counts * self.flagged * self.probability_real
         on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
         like_all = self._probability_alike
-        # Picking among the candidates costs a parameter. Each fault that stays costs a row.
+        # Picking among the candidates costs a parameter, so that a harmless row or two stay.
         cost = TUNING.parameter_cost * (kept != self.candidates).any()
-        cost += counts @ (kept * (1 - self.probability_real))
         return float((1 - like_all) * on_core + like_all * on_all + cost / counts.sum())
 
     def _with(self, flagged: Bools) -> HeldOut:
