@@ -1,132 +1,106 @@
-"""What each step of the default buys: the test error with it and without, on a case that needs it.
+"""What each step of the default buys, over the random trials and any real data sets.
 
-python benchmarks/steps.py [--runs 20]
+python benchmarks/steps.py [--runs 300] [--jobs 2] [--data FOLDER] [STEP ...]
+
+Each figure is the geometric mean of the test RMSE without the step, over that with it.
 """
 
-import argparse
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import scenarios
-from common import start
+import trials
+from common import geomean, start, study_parser
+from joblib import Parallel, delayed
+from real import add_data_option, data_sets
 
-from fdarobust.robust import errors, flags, passes, rows, search, selection, starts
-
-ROUGH = partial(scenarios.simulated, n=100, curves="rough", noise=0.5)
-FROM = starts._from
-
-
-def without_lasso_start(passes, start, eligible, best=starts._best_start):
-    return best(passes, replace(start, linear=passes.problem.y, kept=start.kept & False), eligible)
+from fdarobust.families import laws
+from fdarobust.robust import regret, rows, search, selection
 
 
-def without_plain_start(passes, rows, terms, rival=None):
-    return rival or FROM(passes, rows, terms)
+def no_bad_responses(refits, judged, starts, find=rows.find_bad_responses):
+    return find(refits, judged, [])
 
 
-def sound_rows_only(self, rows, benefit=None):
-    return passes.fit(rows.working.reweighted(1.0 * rows.judgement.sound), [rows.prior])
+def plain_start_only(refits, judged, starts, find=rows.find_bad_responses):
+    return find(refits, judged, starts[:1])
 
 
-def no_cluster(self, laws, eligible):
-    return [(self.anywhere(laws), 0.0)]
+def one_symmetric_law(n_rows, halves=laws._half_laws):
+    freedom, width, cost = halves(n_rows)
+    return freedom, width, np.where(cost > 0, np.inf, 0)
 
 
-def one_tail(n_rows, laws=errors._t_laws):
-    return tuple(each[:1] for each in laws(n_rows))
+def no_discount(*given, judge=rows.judge_rows):
+    verdicts = judge(*given)
+    return replace(verdicts, discounts=np.ones(len(verdicts.discounts)))
 
 
-# By the step's name: what to patch to remove it, and the case.
+# By the step's name, what to patch to remove it.
 STEPS = {
-    "bad-curve class": (
-        (
-            flags.Flags,
-            "strangeness",
-            lambda self, terms, company=False: np.zeros(len(self.covariates)),
-        ),
-        partial(ROUGH, damage="peak"),
+    "bad responses are set aside": (rows, "find_bad_responses", no_bad_responses),
+    "the lasso gives a second start": (rows, "find_bad_responses", plain_start_only),
+    "errors may be skewed or heavy": (laws, "_half_laws", one_symmetric_law),
+    "misses with a pattern stay": (rows, "find_pattern", lambda *given: None),
+    "heavy tails are discounted": (search, "judge_rows", no_discount),
+    "flagged rows may go": (regret.FlaggedRows, "kept", property(lambda self: self.flagged)),
+    "flagged rows may stay": (
+        regret.FlaggedRows,
+        "kept",
+        property(lambda self: self.flagged & False),
     ),
-    "doubt of far-out groups": (
-        (flags, "DISTANT", np.inf),
-        partial(ROUGH, damage="peak", noise=1, n=150),
+    "rows are judged again": (search, "_is_confirmed", lambda verdicts, choice, *_: True),
+    "the other curves may share a scale": (
+        selection,
+        "_with_the_rest",
+        lambda working, choice, *_: choice,
     ),
-    "heavy and lopsided tails": ((errors, "_t_laws", one_tail), scenarios.skewed),
-    "cluster of bad responses": (
-        (rows.RowModel, "_bad_responses", no_cluster),
-        scenarios.skewed_and_shifted,
-    ),
-    "floor under tied responses": ((rows.RowModel, "least_scale", 1e-6), scenarios.mostly_zero),
-    "start from the LAD lasso": (
-        (starts, "_best_start", without_lasso_start),
-        partial(
-            scenarios.simulated,
-            n=100,
-            n_curves=30,
-            betas=2,
-            damage="partial",
-            damaged_curves=30,
-            n_points=20,
-        ),
-    ),
-    "that start leaves out flagged curves": ((starts, "UNHEARD", 1.0), scenarios.offset_curves),
-    "start from all rows": ((starts, "_from", without_plain_start), scenarios.adulterant),
-    "start from the best half": ((starts, "PROMISING", 0), partial(ROUGH, damage="ordinary")),
-    "predicted extremes refute a start": (
-        (starts, "_refutes", lambda *given: False),
-        scenarios.adulterant,
-    ),
-    "harmless faults come back": (
-        (passes.Passes, "readmit", sound_rows_only),
-        scenarios.rare_extremes,
-    ),
-    "faults judged under the final priors": (
-        (search, "BULK", np.inf),
-        partial(ROUGH, damage="peak", noise=1, n=150),
-    ),
-    "discount of heavy tails": (
-        (passes.Passes, "discount_tails", lambda self, rows, equal: equal.working),
-        partial(ROUGH, damage="shift"),
-    ),
-    "scale shared by the rest": (
-        (selection, "_with_the_rest", lambda working, choice, *_: choice),
-        scenarios.many_modest_curves,
-    ),
-    "rows judged again": ((search, "FAR_BETTER", np.inf), scenarios.line_spectra_with_slips),
-    "average over shapes": (
-        (search, "priors_around", lambda working, prior: [prior]),
-        scenarios.wandering_baseline,
-    ),
-    "held-out evidence against an empty model": (
-        (search, "PLAINLY", np.inf),
-        lambda seed: replace(scenarios.minor_constituent(seed), n=25),
-    ),
+    "the average over shapes": (search, "priors_around", lambda working, prior: [prior]),
+    "the windows": (search, "WINDOW_LEVELS", 0),
 }
 
 
-def error(make, seeds):
-    """The root mean square over the samples' test rows."""
-    samples = map(make, seeds)
-    with warnings.catch_warnings(action="ignore"):
-        return np.sqrt(np.mean([np.mean(case.misses(case.fit()) ** 2) for case in samples]))
+def real_trial(y, curves, seed):
+    """A random three quarters of a data set for training, with a random fault unless seed is 0."""
+    rng = np.random.default_rng(seed)
+    order, n = rng.permutation(len(y)), round(0.75 * len(y))
+    filled = (x.interpolate(axis=1, limit_direction="both").to_numpy() for x in curves.values())
+    data = {f"x{j}": x[order] for j, x in enumerate(filled)}
+    formula = "y ~ " + " + ".join(f"f({name})" for name in data)
+    trial = trials.Trial({"family": "gaussian"}, formula, data | {"y": y[order]}, np.zeros(n, bool))
+    return trials.damage(trial, rng) if seed else trial
 
 
-def cost_of_removing(name, seeds):
-    removal, make = STEPS[name]
-    with patch.object(*removal):
-        without = error(make, seeds)
-    return without / error(make, seeds)
+def ratios(trial, names):
+    """For each of these steps, the error without it over the error with it."""
+    errors = {}
+    for name in [None, *names]:
+        removal = patch.object(*STEPS[name]) if name else nullcontext()
+        with removal, warnings.catch_warnings(action="ignore"):
+            errors[name] = trial.error(trial.fit())
+    return {name: errors[name] / errors[None] for name in names}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
-    seeds = range(parser.parse_args().runs)
+    parser = study_parser(__doc__, runs=300)
+    parser.add_argument("steps", nargs="*", default=list(STEPS))
+    add_data_option(parser)
+    arguments = parser.parse_args()
     start()
-    print(pd.Series({name: cost_of_removing(name, seeds) for name in STEPS}).round(2))
+    seeds, real = range(arguments.runs), data_sets(arguments.data).values()
+    groups = {
+        "sound": [trials.draw(seed) for seed in seeds],
+        "faults": [trials.draw(seed, faulty=True) for seed in seeds],
+        "real": [real_trial(y, x, seed) for y, x, _ in real for seed in range(2)],
+    }
+    table = {}
+    for name, group in groups.items():
+        tasks = (delayed(ratios)(trial, arguments.steps) for trial in group if trial.can_be_fitted)
+        table[name] = pd.DataFrame(Parallel(arguments.jobs)(tasks)).apply(geomean)
+    print(pd.DataFrame(table).round(3))
 
 
 if __name__ == "__main__":

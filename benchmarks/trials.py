@@ -103,7 +103,7 @@ def bad_responses(kind, family, rng, y):
 
 def bad_curves(kind, rng, x):
     spread = x.std()
-    spikes = np.abs(GRID - rng.random((len(x), 1))) < 0.05
+    spikes = np.abs(np.linspace(0, 1, x.shape[1]) - rng.random((len(x), 1))) < 0.05
     return {
         "gain": x + 4 * (x - np.median(x, axis=0)),
         "spike": x + 10 * spread * spikes,
@@ -123,6 +123,11 @@ class Trial:
     formula: str
     data: dict
     damaged: np.ndarray
+
+    @property
+    def can_be_fitted(self):
+        """Whether the undamaged training responses vary."""
+        return np.ptp(self.data["y"][: len(self.damaged)][~self.damaged]) > 0
 
     def rows(self, rows):
         return {name: values[rows] for name, values in self.data.items()}
@@ -181,9 +186,8 @@ def damage(trial, rng):
 
 
 def run(seed, faulty, **options):
-    """None if the training responses are too uniform to fit."""
     trial = draw(seed, faulty)
-    if not np.ptp(trial.data["y"][: len(trial.damaged)][~trial.damaged]):
+    if not trial.can_be_fitted:
         return None
     with warnings.catch_warnings(action="ignore"):
         results = trial.fit(**options)

@@ -130,6 +130,9 @@ class JointTuning(_Constants):
     least_curve_spread: float = _constant(
         0.1, "that deviation is at least this share of the usual size, which noise makes uniform"
     )
+    future_like_all: float = _constant(
+        0.7, "probability that new rows include some like the flagged ones"
+    )
     class_variance_floor: float = _constant(
         0.2, "over the number of rows, is added to the variance of the scores within a class"
     )

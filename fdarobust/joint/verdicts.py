@@ -21,7 +21,7 @@ from fdarobust.problem import Block, Problem
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.randomness import tilt_evidence
 from fdarobust.robust.sketch import sketch
-from fdarobust.tuning import TUNING
+from fdarobust.tuning import JOINT_TUNING, TUNING
 
 MOST_PASSES = 12
 
@@ -169,6 +169,8 @@ def _least_regret(refits: _Refits, core: Bools, flagged: Bools, isolation: Float
     def regret(chosen: Bools) -> float:
         losses = np.minimum(refits.on(core | chosen)[1].loss, cap)
         on_core, on_all = np.log(np.array([weights * core, counts]) @ losses + 1e-300)
-        return float((1 - TUNING.future_like_all) * on_core + TUNING.future_like_all * on_all)
+        return float(
+            (1 - JOINT_TUNING.future_like_all) * on_core + JOINT_TUNING.future_like_all * on_all
+        )
 
     return min([plausible, candidates & without.predicted, np.zeros_like(flagged)], key=regret)

@@ -18,6 +18,7 @@ from fdarobust._typing import Bools, Floats
 from fdarobust.families.laws import t_density, untied_sd
 from fdarobust.robust.held_out import HeldOut, Refits
 from fdarobust.robust.randomness import tilt_evidence
+from fdarobust.robust.responses import fit_mixture
 from fdarobust.tuning import TUNING
 
 
@@ -104,10 +105,16 @@ class FlaggedRows:
         edge = quantile(_misses(first), TUNING.core_share, problem.weights * self.flagged)
         better = those_within(first, max(float(edge), TUNING.unusual_beyond * self._core_scale))
         second = self._with(better & self._has_company)
-        # Where unflagged rows have bad responses, flagged ones will have their share too.
-        has_faults = self.bad_responses.sum() * self.flagged.sum() > self.core.sum()
-        cut = TUNING.unusual_beyond if has_faults else TUNING.far_out
-        return those_within(second, cut * self._own_scale(second))
+        own_scale = self._own_scale(second)
+        candidates = those_within(second, TUNING.far_out * own_scale)
+        # Where unflagged rows have bad responses, flagged ones will have their share of the same.
+        if self.bad_responses.sum() * self.flagged.sum() > self.core.sum():
+            judged = self.core | self.flagged | self.bad_responses
+            look_bad = fit_mixture(
+                second, judged, self.bad_responses | self.flagged & ~better
+            ).faults
+            candidates &= ~look_bad | those_within(second, TUNING.widening * own_scale)
+        return candidates
 
     @cached_property
     def _probability_alike(self) -> float:
@@ -150,6 +157,8 @@ class FlaggedRows:
 
     def _scale(self, held_out: HeldOut, rows: Bools) -> float:
         problem = self.refits.problem
+        if problem.family.has_known_scale:
+            return 1.0
         return untied_sd(_misses(held_out), problem.y, problem.weights * rows)
 
     def _mean(self, values: Floats, rows: Bools) -> float:

@@ -187,6 +187,9 @@ def priors_around(working: Working, prior: Prior) -> list[Prior]:
         return working.posterior(prior.reshaped(blocks, shape))
 
     shapes = [shape for shape, _ in reml.plausible_shapes(inside, posterior)]
+    if working.problem.family.has_classes:
+        # Labels tell too little to choose among so many priors: more of them predict worse.
+        shapes = [shape for shape in shapes if shape.slope < 2]
     own = [prior] if len(prior.terms) > 1 else []
     return own + [prior.reshaped(blocks, shape) for shape in shapes]
 
@@ -195,9 +198,10 @@ def final_priors(working: Working, prior: Prior) -> list[Prior]:
     """The even priors of `priors_around`, and the likeliest of them under some windows.
 
     The parts of a window are tried if it is likelier than the wider one of which it is a part.
+    Labels get no windows.
     """
-    priors = priors_around(working, prior)
-    if not any(working.problem.blocks[j].is_cosine for j in prior.terms):
+    priors, problem = priors_around(working, prior), working.problem
+    if problem.family.has_classes or not any(problem.blocks[j].is_cosine for j in prior.terms):
         return priors
 
     def deviance(prior: Prior) -> float:
