@@ -51,6 +51,8 @@ class SmallSampleWarning(FdaRobustWarning):
 def suggest(word: object, choices: Iterable[object]) -> str:
     """The closing sentence of an error about an unknown name."""
     names = [str(choice) for choice in choices]
+    if not names:
+        return "There are none to choose from."
     if close := get_close_matches(str(word), names, n=1):
         return f"Did you mean {close[0]!r}?"
     shown = ", ".join(repr(name) for name in names[:10])

@@ -9,10 +9,16 @@ import statsmodels.api as sm
 from scipy import stats
 
 import fdarobust as fr
-from fdarobust.exceptions import DataError, FormulaError, ModelFileError, OptionError
+from fdarobust.exceptions import (
+    DataError,
+    FormulaError,
+    ModelFileError,
+    NotAvailableError,
+    OptionError,
+)
 from fdarobust.families import FAMILIES
 from fdarobust.families.base import LogLinkFamily
-from fdarobust.solver import LogisticLoss
+from fdarobust.solver import LogisticLoss, TweedieLoss
 from fdarobust.terms.base import ScalarTerm
 from fdarobust.terms.registry import TERMS
 
@@ -181,6 +187,21 @@ def test_a_new_term_needs_no_curve_and_drops_incomplete_rows(tmp_path):
 def test_a_misused_term_is_refused(formula, error, message):
     with pytest.raises(error, match=message):
         fit(formula)
+
+
+def test_a_term_that_cannot_be_shown_names_the_method_that_it_lacks():
+    results = fit("y ~ waves(phase)")
+    with pytest.raises(NotAvailableError, match="along_variable"):
+        results.term_effect("waves(phase)")
+    with pytest.raises(NotAvailableError, match="along_variable"):
+        results.plot_terms()
+    with pytest.raises(OptionError, match="none to choose from"):
+        results.term_effect("z")
+
+
+def test_a_loss_that_is_not_convex_is_refused():
+    with pytest.raises(ValueError, match="not convex"):
+        TweedieLoss(TRAIN["mean"], 3)
 
 
 def test_a_file_names_the_term_that_this_installation_lacks(tmp_path, monkeypatch):

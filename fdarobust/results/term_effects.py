@@ -53,6 +53,11 @@ class TermResults(WaldResults):
     def _scalar_terms(self) -> list[str]:
         return [*list(self._fit.layout.coding.term_columns)[1:], *self._smooths]
 
+    @property
+    def _terms_without_effect(self) -> list[str]:
+        """The penalised scalar terms that cannot be shown along one variable."""
+        return [call.label for call in self._fit.layout.calls if call.label not in self._smooths]
+
     @one_blas_thread()
     def term_effect(self, name: str, alpha: float = 0.05) -> pd.DataFrame:
         """The part of the linear predictor that one scalar term gives, with a pointwise band.
@@ -72,6 +77,11 @@ class TermResults(WaldResults):
             term by its coefficients.
         """
         require_share("alpha", alpha)
+        if name in self._terms_without_effect:
+            raise NotAvailableError(
+                f"The effect of {name} cannot be shown, because its class does not define "
+                "along_variable(). Define that, or call predict() on a grid of values."
+            )
         if name not in self._scalar_terms:
             raise OptionError(
                 f"The model has no scalar term {name!r}. {suggest(name, self._scalar_terms)}"
@@ -138,6 +148,8 @@ class TermResults(WaldResults):
         from fdarobust.plots.terms import plot_terms
 
         chosen = [names] if isinstance(names, str) else list(names or self._scalar_terms)
+        # If those are all that the model has, term_effect says why they cannot be shown.
+        chosen = chosen or self._terms_without_effect
         if not chosen:
             raise NotAvailableError(
                 "plot_terms() needs a scalar term, and the model has none. For curves, use "

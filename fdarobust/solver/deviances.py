@@ -118,6 +118,13 @@ class TweedieLoss(Deviance):
     power: float = 2.0
     has_known_scale = False
 
+    def __post_init__(self) -> None:
+        if not 1 < self.power <= 2:
+            raise ValueError(
+                f"TweedieLoss needs a power above 1 and up to 2, not {self.power}. Use "
+                "PoissonLoss for 1. Beyond 2 the deviance is not convex, so use 2 in its place."
+            )
+
     @cached_property
     def _log_anchor(self) -> Floats:
         """The log of each response, from which its loss is measured; for a zero, a typical one."""
