@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
@@ -66,7 +67,7 @@ def adapt(fit: Fit, read: Callable[[Fit], Predictors], reference: Reference) -> 
     shifted = _shifted(first, _shifts(first, rows.curves, reference, sound, _mean), curves)
     rows = read(shifted)
     standards = _standards(shifted, rows, reference).take(sound)
-    found, unit = update(standards), fit.assessment.scale
+    found, unit = update(standards), _error_sd(fit)
     record = Adaptation(
         n_standards=len(sound),
         is_paired=reference.curves is not None,
@@ -76,6 +77,14 @@ def adapt(fit: Fit, read: Callable[[Fit], Predictors], reference: Reference) -> 
     )
     adapted = _with_update(_with_wider_fences(shifted, rows, sound), found)
     return adapted.with_parts(adaptations=[*fit.adaptations, record])
+
+
+def _error_sd(fit: Fit) -> float:
+    """The standard deviation that the fit's intervals take a unit error to have."""
+    low, high = fit.calibration.offsets(0.1)
+    if not 0 < high - low < np.inf:  # the family has no conformal scores, or they are too few
+        return fit.assessment.scale
+    return float(fit.outcome.units.y_scale * (high - low) / (2 * special.ndtri(0.95)))
 
 
 def _mean(values: Floats) -> Floats:
@@ -156,7 +165,7 @@ def _with_wider_fences(fit: Fit, rows: Predictors, sound: Bools) -> Fit:
 
 
 def _standards(fit: Fit, rows: Predictors, reference: Reference) -> Standards:
-    values, unit = Evaluation(fit, rows), fit.assessment.scale
+    values, unit = Evaluation(fit, rows), _error_sd(fit)
     covariance, sizes = fit.calibration.covariance, fit.calibration.sizes
     assert covariance is not None
     columns = [
@@ -174,7 +183,7 @@ def _standards(fit: Fit, rows: Predictors, reference: Reference) -> Standards:
 
 
 def _with_update(fit: Fit, found: Update) -> Fit:
-    sizes, unit = fit.calibration.sizes, fit.assessment.scale / fit.outcome.units.y_scale
+    sizes, unit = fit.calibration.sizes, _error_sd(fit) / fit.outcome.units.y_scale
     changes = np.split(unit * found.change, np.cumsum(sizes)[:-1])
     calibration = replace(
         fit.calibration,
