@@ -97,8 +97,6 @@ class Calibration:
 def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
     """Learn from the held-out predictions. ``signed`` keeps the two sides of a quantile apart."""
     problem, tested = fit.problem, ~np.isnan(fit.held_out) & (fit.used > 0)
-    if fit.is_mixed_model and (tested & fit.sound).any():
-        tested &= fit.sound  # a likely fault that does no harm says nothing of a new row's error
     mixed, additive = fit.mixed, problem.family.has_additive_errors
     sizes = [len(mixed.prior.variances.get(j, ())) for j in range(len(mixed.freedom))]
     studentized = fit.is_mixed_model or not additive
@@ -112,6 +110,8 @@ def calibrate(fit: Estimate, sampling: Sampling, signed: bool) -> Calibration:
         )
         if fit.is_mixed_model and tested.any():
             power = _likeliest_power(errors[tested], outlyingness[tested], fit.used[tested])
+            # A likely fault that does no harm says nothing of a usual row's error.
+            tested = tested & fit.sound if (tested & fit.sound).any() else tested
         scores, ranks = _ranked_scores(
             fit, errors / np.sqrt(growth(outlyingness, power)), tested, signed
         )

@@ -59,7 +59,10 @@ def make_splits(fit: Fit, cv: Any, seed: int | None) -> list[Split]:
             )
         pairs = zip(folds.train, folds.test, strict=True)
         return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in pairs]
-    units = sampling_units(sample)
+    # Numbered by the response, so that the folds depend on neither the data's order nor the model.
+    in_order = np.lexsort([fit.place, *np.atleast_2d(sample.y.T)])
+    units = np.empty(len(in_order), dtype=int)
+    units[in_order] = pd.factorize(sampling_units(sample)[in_order])[0]
     count = units.max() + 1
     if count < int(cv):
         kind = "distinct rows" if sample.subjects is None else "subjects"

@@ -105,7 +105,8 @@ class FlaggedRows:
         edge = quantile(_misses(first), TUNING.core_share, problem.weights * self.flagged)
         better = those_within(first, max(float(edge), TUNING.unusual_beyond * self._core_scale))
         second = self._with(better & self._has_company)
-        own_scale = self._own_scale(second)
+        # Where classes separate most deviances vanish, but a label's miss is no larger for that.
+        own_scale = max(self._own_scale(second), float(problem.family.has_known_scale))
         candidates = those_within(second, TUNING.far_out * own_scale)
         # Where unflagged rows have bad responses, flagged ones will have their share of the same.
         if self.bad_responses.sum() * self.flagged.sum() > self.core.sum():
@@ -157,8 +158,6 @@ class FlaggedRows:
 
     def _scale(self, held_out: HeldOut, rows: Bools) -> float:
         problem = self.refits.problem
-        if problem.family.has_known_scale:
-            return 1.0
         return untied_sd(_misses(held_out), problem.y, problem.weights * rows)
 
     def _mean(self, values: Floats, rows: Bools) -> float:

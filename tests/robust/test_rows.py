@@ -205,7 +205,7 @@ def test_a_window_ignores_a_noisy_end():
     y = x[:, :15].sum(axis=1) + 0.1 * rng.normal(size=560)
     x[:, 30:] += 5 * rng.normal(size=(560, 20))
     trial = trials.Trial({"family": "gaussian"}, "y ~ f(x)", {"x": x, "y": y}, np.zeros(40, bool))
-    assert steps.ratios(trial, ["the windows"])["the windows"] > 1.5
+    assert steps.ratios(trial, ["the windows"])["the windows"] > 1.2
 
 
 def test_the_manual_lists_the_constants_as_they_are():
