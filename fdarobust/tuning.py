@@ -43,7 +43,7 @@ class Tuning(_Constants):
     # The screen
     screen_bins: int = _constant(64, "bins into which a curve is averaged, to damp its noise")
     screen_components: int = _constant(10, "most principal components that describe usual curves")
-    rows_per_component: int = _constant(5, "fewest rows that it takes to estimate one of them")
+    fewest_rows: int = _constant(5, "rows that it takes to estimate one of them, or a scale")
     core_share: float = _constant(
         0.55, "share of the rows on which a robust start rests: just over half"
     )

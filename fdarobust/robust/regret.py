@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from fdarobust._numerics import median, quantile
+from fdarobust._numerics import MAD_TO_SD, median, quantile, robust_sd
 from fdarobust._typing import Bools, Floats
-from fdarobust.families.laws import t_density, untied_sd
+from fdarobust.families.laws import t_density, untied, untied_sd
 from fdarobust.robust.held_out import HeldOut, Refits
 from fdarobust.robust.randomness import tilt_evidence
 from fdarobust.robust.responses import fit_mixture
@@ -125,8 +125,10 @@ class FlaggedRows:
         """
         rows = self.core | self.candidates
         y, marks = self.refits.problem.y[rows], 1.0 * self.candidates[rows]
-        evidence = max(tilt_evidence(order, marks) for order in (y, -y, np.abs(y - median(y))))
-        probability = special.expit((evidence - TUNING.parameter_cost) / 2)
+        orderings = y, -y, np.abs(y - median(y))
+        evidence = max(tilt_evidence(values, marks) for values in orderings)
+        needed = TUNING.parameter_cost + 2 * np.log(len(orderings))
+        probability = special.expit((evidence - needed) / 2)
         return float(np.clip(probability, *TUNING.future_like_all))
 
     def _density_if_bad(self, isolation: Floats) -> Floats:
@@ -151,14 +153,18 @@ class FlaggedRows:
 
     @cached_property
     def _core_scale(self) -> float:
-        return self._scale(self.refits.on(self.core), self.core)
+        problem = self.refits.problem
+        return untied_sd(_misses(self.refits.on(self.core)), problem.y, problem.weights * self.core)
 
     def _own_scale(self, held_out: HeldOut) -> float:
-        return max(self._scale(held_out, self.flagged), self._core_scale)
+        """The flagged rows' robust scale, and at least the core's.
 
-    def _scale(self, held_out: HeldOut, rows: Bools) -> float:
-        problem = self.refits.problem
-        return untied_sd(_misses(held_out), problem.y, problem.weights * rows)
+        A few rows at the core's scale join them, or else a lone bad response would excuse itself.
+        """
+        problem, rows = self.refits.problem, self.flagged
+        misses = np.append(_misses(held_out)[rows], self._core_scale / MAD_TO_SD)
+        weights = np.append(untied(problem.y[rows], problem.weights[rows]), TUNING.fewest_rows)
+        return max(robust_sd(misses, weights), self._core_scale)
 
     def _mean(self, values: Floats, rows: Bools) -> float:
         return float(np.average(values[rows], weights=self.refits.problem.weights[rows]))

@@ -141,7 +141,7 @@ def _refit(screen: Screen, standard: Floats, weights: Floats, core: Bools) -> Sc
     variances, axes = principal_axes(centred)
     variances = np.maximum(variances, 1e-12)
     strong = (variances > TUNING.faint**2 * variances[0]).sum()
-    estimable = min(core.sum() // TUNING.rows_per_component, len(mean) // 2)
+    estimable = min(core.sum() // TUNING.fewest_rows, len(mean) // 2)
     count = max(1, min(TUNING.screen_components, estimable, strong))
     axes = axes[:, :count].copy()  # laid out as when loaded, so that both round alike
     screen = replace(screen, mean=mean, axes=axes, sds=np.sqrt(variances[:count]))
@@ -175,7 +175,7 @@ def screen_covariates(covariates: Floats, weights: Floats) -> tuple[Floats, Floa
     """
     outlyingness, isolation = np.zeros((2, *covariates.shape))
     for k, column in enumerate(covariates.T):
-        if len(np.unique(column)) <= TUNING.rows_per_component:
+        if len(np.unique(column)) <= TUNING.fewest_rows:
             continue
         counts = untied(column, weights)
         # The commonest value is never unusual, wherever the others lie.

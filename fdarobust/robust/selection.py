@@ -1,7 +1,7 @@
 """The model of the curves: each is idle, or has a prior scale that must pay its way.
 
-The objective is the marginal deviance plus `evidence_needed` for each scale. All the curves that
-have no scale of their own may share one, which is how many modest effects are kept.
+A scale stays if it lowers the marginal deviance by `evidence_needed`. The curves that have no scale
+of their own may share one, which is how many modest effects are kept.
 """
 
 from __future__ import annotations
