@@ -192,7 +192,7 @@ def describe_misfit(training: Training) -> KeptMisses | None:
     names = {
         "scalar": dict(enumerate(layout.coding.names)),
         "covariate": dict(enumerate(layout.covariates)),
-        "curve": {int(source): curve.name for source, curve in screened},
+        "unused curve": {int(source): curve.name for source, curve in screened},
     }
     variable = names[place.along][place.position] if place.along in names else ""
     return KeptMisses(int(misfit.rows[estimate.place].sum()), place.along, variable, place.end)

@@ -147,10 +147,10 @@ def growth(outlyingness: Floats, power: Floats | float) -> Floats:
 
 
 def _likeliest_power(errors: Floats, outlyingness: Floats, weights: Floats) -> float:
-    """The power in `growth`, if flagged rows are clearly harder to predict; otherwise 0."""
+    """The power in `growth` under which these errors are likeliest."""
     factors = growth(outlyingness, POWERS[:, None])
     misfit = weights.sum() * np.log(errors**2 / factors @ weights + 1e-300)
-    deviance = misfit + np.log(factors) @ weights + TUNING.parameter_cost * (POWERS > 0)
+    deviance = misfit + np.log(factors) @ weights
     return float(POWERS[deviance.argmin()])
 
 

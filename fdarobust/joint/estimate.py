@@ -182,7 +182,7 @@ def _columns_for_evidence(verdicts: JointVerdicts, scores: Floats, pooled: bool)
 
 def leading_columns(scores: Floats, working: Working) -> Floats:
     """Return as many components as the rows can estimate the covariance of."""
-    affordable = int(working.likelihood.freedom) // TUNING.rows_per_component
+    affordable = int(working.likelihood.freedom) // TUNING.fewest_rows
     return scores[:, : np.clip(affordable, 1, TUNING.screen_components)]
 
 

@@ -27,7 +27,10 @@ def misfit_notes(fit: Fit) -> Iterator[str]:
             f"among the rows {'with' if misfit.end == 'high' else 'without'} {name}",
             "an interaction with it, or a model for each group",
         ),
-        "curve": (f"among the unusual curves of {name}", f"{nonlinear}, or select=False for it"),
+        "unused curve": (
+            f"among the unusual curves of {name}",
+            f"{nonlinear}, or select=False for it",
+        ),
         "subject": ("within a few subjects", "a covariate that tells those subjects apart"),
     }[misfit.along]
     yield (

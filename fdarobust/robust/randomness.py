@@ -28,7 +28,7 @@ class Place:
 
     Attributes
     ----------
-    along : {"fit", "fitted", "scalar", "covariate", "curve", "subject"}
+    along : {"fit", "fitted", "scalar", "covariate", "unused curve", "subject"}
         Where the fit with every row follows them; along the fitted values, a scalar column or a
         covariate; among the unusual values of a curve outside the model; or within subjects.
     position : int
@@ -111,7 +111,7 @@ def _orderings(
             yield Place("covariate", k, "low"), -column
             yield Place("covariate", k, "both"), np.abs(column - median(column))
     for k in np.setdiff1d(np.arange(len(flags.screens)), flags.sources(fit.prior.terms)):
-        yield Place("curve", int(k)), flags.outlyingness[:, k]
+        yield Place("unused curve", int(k)), flags.outlyingness[:, k]
     if problem.has_subject_effects:
         subjects = problem.clusters
         others = np.bincount(subjects)[subjects] - problem.sum_by_sample(np.ones(len(problem)))
