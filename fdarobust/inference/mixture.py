@@ -24,6 +24,8 @@ class Steep(Shape):
     """For functions with no fine detail at all, which predictions have no need to tell apart."""
 
     def variances(self, block: Block) -> Floats:
+        if block.prior is not None:  # such as a smooth, which has a shape of its own
+            return super().variances(block)
         size = len(super().variances(block))
         shape = 1 / (1 + (block.frequencies[:size] / self.cutoff) ** 6)
         shape[: block.n_free] = 0

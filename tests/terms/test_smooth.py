@@ -7,6 +7,7 @@ from scipy.optimize import minimize_scalar
 
 import fdarobust as fr
 from fdarobust.exceptions import DataError, FormulaError, OptionError
+from fdarobust.inference.mixture import STEEP
 
 
 def draw(seed, n=200, truth=lambda age: np.sin(age / 8)):
@@ -103,3 +104,11 @@ def test_other_families(family):
 def test_misuse(term, error, message):
     with pytest.raises(error, match=message):
         model(f"y ~ {term}", draw(0)).fit()
+
+
+def test_the_bands_priors_keep_a_smooth_smooth():
+    """A flat prior on its bends would give the band a scallop at every knot."""
+    block = model("y ~ f(x) + s(age)", draw(0)).fit()._fit.estimate.problem.blocks[1]
+    for shape in STEEP:
+        bends = shape.variances(block)[1:]
+        np.testing.assert_allclose(bends / bends[0], block.prior[1:])
