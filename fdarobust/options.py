@@ -152,3 +152,13 @@ def _read_grid(name: str, given: Any) -> Floats | None:
             f"automatic search, not {given!r:.60}."
         )
     return np.unique(values.astype(float))
+
+
+def response_to_read(endog: Any) -> Any:
+    """Return ``endog=`` as `Layout.read` takes it, where True asks for the fitted column."""
+    if isinstance(endog, bool | np.bool_):
+        raise OptionError(
+            f"endog= takes the responses, or the name of their column, not {endog}. Leave it out "
+            "to use the fitted column."
+        )
+    return True if endog is None else endog

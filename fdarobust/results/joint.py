@@ -16,7 +16,7 @@ from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import DataError, OptionError, suggest
 from fdarobust.fit.fit import Fit
 from fdarobust.fit.joint import JointEffects
-from fdarobust.options import require_share
+from fdarobust.options import require_share, response_to_read
 from fdarobust.prediction.joint import JointForecast, JointTable, predict_jointly_held_out
 from fdarobust.results import reports
 from fdarobust.results.base import ResultsBase
@@ -296,7 +296,7 @@ class JointResults(ResultsBase, ABC):
                 raise OptionError(
                     "groups=, cv= and seed= are for cross-validation. Leave out the test set."
                 )
-            response = True if endog is None else endog
+            response = response_to_read(endog)
             return self._score(
                 self._leading._new_rows(data, exog, response=response, weights=weights), alpha
             )

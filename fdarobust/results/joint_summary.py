@@ -10,7 +10,7 @@ import pandas as pd
 from fdarobust.fit.fit import Fit
 from fdarobust.results.reports import reasons
 from fdarobust.results.service_notes import repair_notes
-from fdarobust.results.summary import describe_data, show_pvalue, side_by_side
+from fdarobust.results.summary import POOLED, describe_data, show_freedom, show_pvalue, side_by_side
 from fdarobust.results.tables import Grid, Page, number
 
 
@@ -32,12 +32,13 @@ def summarise_joint(fit: Fit, tests: pd.DataFrame) -> Page:
     rows = [
         [name, "yes", "", "", p, ""] for name, p in zip(tests.index[:count], pvalues, strict=False)
     ]
+    freedom = show_freedom(fit, joint.freedom)
     described = zip_longest(fit.terms, pvalues[count:], reasons(fit.outcome), fillvalue="")
     for j, (_, pvalue, why) in enumerate(described):
         effect = "" if fit.terms[j].parents else number(joint.effects[j])
         kept = fit.outcome.coefficients.kept[j]
-        figures = ["yes", effect, f"{joint.freedom[j]:.1f}"] if kept else ["no", "", ""]
-        rows.append([fit.terms[j].label, *figures, pvalue, why])
+        figures = ["yes", effect, freedom[j]] if kept else ["no", "", ""]
+        rows.append([fit.terms[j].label, *figures, pvalue, POOLED if fit.terms[j].parents else why])
     if rows:
         header = ["Term", "Kept", "Effect", "Edf", "P-val", "Why"]
         grids.append(Grid(rows, [20, 4, 9, 6, 6, 28], "lrrrrr", header))

@@ -12,7 +12,7 @@ from fdarobust.data.table import Table
 from fdarobust.design.arrays import new_variables
 from fdarobust.design.predictors import NewRows
 from fdarobust.exceptions import OptionError
-from fdarobust.options import require_share
+from fdarobust.options import require_share, response_to_read
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.prediction.groups import split_by_groups
 from fdarobust.prediction.held_out import Split, make_splits
@@ -224,7 +224,7 @@ class RowResults(ResultsBase):
                 raise OptionError(
                     "groups=, cv= and seed= are for cross-validation. Leave out the test set."
                 )
-            response = True if endog is None else endog
+            response = response_to_read(endog)
             roles = {"offset": offset, "exposure": exposure, "weights": weights}
             roles |= {"status": status, "strata": strata}
             rows = self._new_rows(data, exog, response=response, **roles)

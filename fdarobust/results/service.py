@@ -16,7 +16,7 @@ from fdarobust.design.arrays import new_variables
 from fdarobust.design.predictors import NewRows, Predictors
 from fdarobust.exceptions import DataError, NotAvailableError, OptionError
 from fdarobust.fit.fit import Fit
-from fdarobust.options import require_flag, require_share
+from fdarobust.options import require_flag, require_share, response_to_read
 from fdarobust.prediction.adaptation import FEWEST_STANDARDS, Reference, adapt
 from fdarobust.prediction.evaluate import Evaluation
 from fdarobust.results.effects import EffectResults
@@ -117,7 +117,7 @@ class ServiceResults(EffectResults, RowResults):
                     "plot_monitor() charts no residuals for family='cox'. Omit endog=."
                 )
         elif endog is not None or self._has_response(data, exog):
-            known = self._new_rows(data, exog, response=True if endog is None else endog, **roles)
+            known = self._new_rows(data, exog, response=response_to_read(endog), **roles)
             table["observed"] = np.nan
             table.loc[known.complete, "observed"] = known.y
         fit, usual_sd = self._fit, None
@@ -182,7 +182,7 @@ class ServiceResults(EffectResults, RowResults):
             )
         if paired is None:
             self._require_lab_values(data, exog, endog)
-            roles["response"] = True if endog is None else endog
+            roles["response"] = response_to_read(endog)
         elif endog is not None:
             raise OptionError("paired= takes the place of the responses. Leave out endog=.")
         rows = self._new_rows(data, exog, **roles)

@@ -25,7 +25,7 @@ def adaptation_notes(fit: Fit) -> Iterator[str]:
     for each in fit.adaptations:
         kind = "measured on both instruments" if each.is_paired else "with reference values"
         error = "difference between the instruments" if each.is_paired else "error"
-        aside = f" Set aside as bad: {', '.join(each.set_aside)}." * bool(each.set_aside)
+        aside = f" Set aside as bad: row {', row '.join(each.set_aside)}." * bool(each.set_aside)
         yield (
             f"Adapted with {each.n_standards} samples {kind}. Their RMS {error} went from "
             f"{number(each.rmse_before)} to {number(each.rmse_after)}, held out.{aside}"

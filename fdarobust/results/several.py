@@ -11,7 +11,7 @@ import pandas as pd
 
 from fdarobust._typing import Ints
 from fdarobust.design.arrays import split_columns
-from fdarobust.exceptions import OptionError, suggest
+from fdarobust.exceptions import DataError, NotAvailableError, OptionError, suggest
 from fdarobust.results.prediction import Prediction
 from fdarobust.results.results import FunctionalLinearResults
 from fdarobust.results.validation import Validation
@@ -318,6 +318,45 @@ class SeveralResults(_ByResponse[FunctionalLinearResults]):
         }
         is_test_set = data is not None or options.get("exog") is not None
         return SeveralValidations(parts, None if is_test_set else self._positions)
+
+    def adapt(
+        self, data: Any, paired: Any = None, *, endog: Any = None, **options: Any
+    ) -> SeveralResults:
+        """Carry every response's calibration over to a second instrument, or past a drift.
+
+        Parameters
+        ----------
+        data, paired, **options
+            As for `FunctionalLinearResults.adapt`.
+        endog : DataFrame, mapping or 2-D array, optional
+            The samples' responses, if ``data`` does not hold them under their fitted names.
+
+        Returns
+        -------
+        SeveralResults
+        """
+        observed = dict.fromkeys(self) if endog is None else self._columns_of(endog)
+        parts = {}
+        for name, part in self.items():
+            try:
+                parts[name] = part.adapt(data, paired, endog=observed[name], **options)
+            except (DataError, NotAvailableError) as error:
+                raise type(error)(f"For the response {name!r}: {error}") from error
+        return SeveralResults(parts)
+
+    def repairs(self, data: Any = None, exog: Any = None, **options: Any) -> pd.DataFrame:
+        """Each response's `FunctionalLinearResults.repairs`, one under another.
+
+        Parameters
+        ----------
+        data, exog, **options
+            As for `FunctionalLinearResults.repairs`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self._down(lambda part: part.repairs(data, exog, **options))
 
     def _columns_of(self, endog: Any) -> dict[str, Any]:
         columns = split_columns(endog) or {}

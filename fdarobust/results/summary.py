@@ -8,6 +8,7 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
+from fdarobust._typing import Floats
 from fdarobust.data.labels import show_axis
 from fdarobust.fit.fit import Fit
 from fdarobust.results.proportionality import doubts
@@ -31,6 +32,7 @@ REPLICATES = {
     ),
     "found": "Rows with equal responses and nearly equal curves are read as replicates.",
 }
+POOLED = "Edf includes its curves"
 # A nonlinear fit is suggested under this p-value and this forecast ratio of errors.
 CLEARLY_NONLINEAR = 0.01, 0.85
 # With this share of the rows flagged but kept, only the user can tell a minority from a fault.
@@ -117,6 +119,15 @@ def describe_data(fit: Fit) -> dict[str, str]:
     return lines
 
 
+def _keeps_all(fit: Fit) -> bool:
+    return fit.outcome.n_ruled_in == fit.outcome.nobs
+
+
+def _sets_rows_aside(fit: Fit) -> bool:
+    """Whether the fit itself set rows aside, beyond those in ``drop=``."""
+    return fit.assessment.n_set_aside > fit.outcome.n_ruled_out
+
+
 def _quality(fit: Fit) -> dict[str, str]:
     outcome, found = fit.outcome, fit.assessment
     of_all = outcome.family.error_figures(found.held_out_rmse_all, mae=np.nan)
@@ -129,12 +140,11 @@ def _quality(fit: Fit) -> dict[str, str]:
         errors = {
             "C-index": (fit.hazards.held_out_concordance_all, fit.hazards.held_out_concordance)
         }
-    figures: dict[str, float] = {}
-    for name, (everyone, kept) in errors.items():
-        if found.n_set_aside > outcome.n_ruled_out:
-            figures |= {f"CV {name}, all rows*": everyone, f"CV {name}, kept rows*": kept}
-        else:
-            figures[f"CV {name}*"] = kept
+    if _sets_rows_aside(fit):
+        figures = {f"CV {name}, kept rows*": kept for name, (_, kept) in errors.items()}
+        figures |= {f"CV {name}, all rows*": everyone for name, (everyone, _) in errors.items()}
+    else:
+        figures = {f"CV {name}*": kept for name, (_, kept) in errors.items()}
     lines = {name: number(value) for name, value in figures.items() if not np.isnan(value)}
     lines = lines or {"CV error*": "too few rows"}
     for name, value in outcome.family.dispersion_figures(found.scale).items():
@@ -146,16 +156,30 @@ def _quality(fit: Fit) -> dict[str, str]:
     return lines
 
 
+def show_freedom(fit: Fit, freedom: Floats) -> list[str]:
+    """Return each term's degrees of freedom, with a nonlinear part's curves counted in its own.
+
+    That part can carry their linear effects too, so the split between them means little.
+    """
+    shown = [f"{each:.1f}" for each in freedom]
+    for j, term in enumerate(fit.terms):
+        if term.parents and fit.outcome.coefficients.kept[j]:
+            shown[j] = f"{freedom[[j, *term.parents]].sum():.1f}"
+            for parent in term.parents:
+                shown[parent] = ""
+    return shown
+
+
 def _terms(fit: Fit) -> Grid:
     """A row for each term. Only curves are selected, so only they have a reason."""
     kept, found = fit.outcome.coefficients.kept, fit.assessment
-    rows = []
+    rows, freedom = [], show_freedom(fit, found.freedom)
     for j, (term, why) in enumerate(zip_longest(fit.terms, reasons(fit.outcome))):
         # The effect of a function of other terms is already in theirs.
         effect = "" if term.parents else number(found.effects[j])
-        figures = ["yes", effect, f"{found.freedom[j]:.1f}"] if kept[j] else ["no", "", ""]
+        figures = ["yes", effect, freedom[j]] if kept[j] else ["no", "", ""]
         pvalue = "" if term.parents else show_pvalue(fit.term_pvalues[j])
-        rows.append([term.label, *figures, pvalue, why or ""])
+        rows.append([term.label, *figures, pvalue, POOLED if term.parents else why or ""])
     header = ["Term" if fit.layout.calls else "Curve", "Kept", "Effect", "Edf", "P-val", "Why"]
     return Grid(rows, [22, 4, 9, 5, 6, 27], "lrrrrr", header)
 
@@ -192,7 +216,7 @@ def _advice(fit: Fit) -> Iterator[str]:
     if search is not None and (failed := int((~search.converged).sum())):
         yield f"{failed} cells of the search had a fit that did not converge: see cv_results."
     count = fit.assessment.n_unusual or 0
-    if outcome.method == "robust" and count >= MANY_FLAGGED * outcome.nobs:
+    if outcome.method == "robust" and not _keeps_all(fit) and count >= MANY_FLAGGED * outcome.nobs:
         yield (
             f"{count} flagged rows were kept, since the fit can predict them. If you know that "
             "they share a fault, find them in outlier_report() and name them in drop=."
@@ -205,8 +229,9 @@ def _advice(fit: Fit) -> Iterator[str]:
     if (serial := fit.statistics.serial_correlation) is not None:
         yield (
             f"Held-out residuals show serial correlation ({serial:.2f}), so noise curves may be "
-            "kept and errors understated. If the rows are in time order, pass blocks of time as "
-            "subjects=."
+            "kept and errors understated, by validate() too. If successive rows are scans of one "
+            "sample, name the samples in replicates=. If the rows are in time order, pass blocks "
+            "of time as subjects=."
         )
 
 
@@ -225,6 +250,8 @@ def _notes(fit: Fit) -> Iterator[str]:
     elif outcome.asked_nonlinear:
         yield "nonlinear=True found no support for a nonlinear part, so the fit is linear."
     yield "* Optimistic: the same rows tuned the fit. validate() gives an honest figure."
+    if _sets_rows_aside(fit) and outcome.quantile is None:
+        yield '"All rows" includes those set aside, whose faults count as errors of the fit.'
     if kept.any():
         yield "Effect is the standard deviation of a curve's part of the fitted values."
     if fit.curves and outcome.evidence is not None:
@@ -259,11 +286,21 @@ def _notes(fit: Fit) -> Iterator[str]:
     if outcome.n_dropped:
         rows = f"{outcome.n_dropped} rows were" if outcome.n_dropped > 1 else "1 row was"
         yield f"{rows} dropped for a missing value or a zero weight."
-    if fit.assessment.n_set_aside or outcome.n_ruled_in:
+    if _keeps_all(fit):
+        yield "Every row counts in full, as keep= asked. outlier_report() lists the unusual ones."
+    elif fit.assessment.n_set_aside or outcome.n_ruled_in:
         ruled = " and those in keep= or drop=" if outcome.n_ruled_in or outcome.n_ruled_out else ""
         yield f"outlier_report() lists the rows set aside{ruled}, and why."
-    for name, count in outcome.n_filled.items():
+    yield from _filling_notes(fit)
+
+
+def _filling_notes(fit: Fit) -> Iterator[str]:
+    filled = []
+    for name, count in fit.outcome.n_filled.items():
         if fit.layout.sources[name].sparse:
             yield f"All {count} curves of {name} were smoothed from their own points."
         elif count:
-            yield f"Gaps were filled in {count} curve{'s' if count > 1 else ''} of {name}."
+            unit = "" if filled else " curves" if count > 1 else " curve"
+            filled.append(f"{count}{unit} of {name}")
+    if filled:
+        yield f"Gaps were filled in {', '.join(filled)}."

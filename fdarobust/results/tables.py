@@ -75,6 +75,15 @@ class Page(Summary):  # type: ignore[misc]
         self.tables, self._notes = tables, notes
         self.add_extra_txt([textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes])
 
+    def as_text(self) -> str:
+        """Tables share the rule between them, unless the second has a title."""
+        parts = []
+        for table, following in zip_longest(self.tables, self.tables[1:]):
+            text = table.as_text()
+            shares_rule = following is not None and not following.title
+            parts.append(text.rsplit("\n", 1)[0] if shares_rule else text + "\n")
+        return "\n".join([*parts, self.extra_txt])
+
     def as_csv(self) -> str:
         notes = _csv([[note] for note in self._notes])
         return "\n\n".join([*(table.as_csv() for table in self.tables), notes])

@@ -115,3 +115,43 @@ def test_the_regressor_takes_several_outputs():
     expected = model("oil + protein ~ f(nir)", table).fit().fittedvalues
     np.testing.assert_allclose(fr.FunctionalRegressor().fit(x, y).predict(x), expected)
     assert fr.FunctionalRegressor().fit(x, y[["oil"]]).predict(x).shape == (60, 1)
+
+
+@pytest.mark.parametrize("is_paired", [True, False])
+def test_all_responses_move_to_a_second_instrument(fitted, is_paired, tmp_path):
+    first = seeds(40, 2)
+    second, nir = first.copy(), first.filter(like="nir_").columns
+    second[nir] += np.linspace(0, 3, 20) ** 2
+    paired = first[:8] if is_paired else None
+    fitted.adapt(second[:8], paired).save(tmp_path / "second.fdr")
+    adapted = fr.load(tmp_path / "second.fdr")
+    alone = fitted["protein"].adapt(second[:8], paired)
+    np.testing.assert_allclose(adapted.predict(second)["protein"], alone.predict(second))
+    assert (adapted.validate(second[8:]).rmse < 0.25).all()
+    assert fitted.validate(second[8:]).rmse["oil"] > 1
+
+
+def test_adapt_names_the_response_that_lacks_values(fitted):
+    with pytest.raises(DataError, match=r"response 'protein'.*3 complete samples"):
+        fitted.adapt(seeds(8, 2).assign(protein=[30, 31] + [np.nan] * 6))
+
+
+def test_repairs_of_every_response():
+    meat = fr.datasets.load_tecator()[:60]
+    meat["lean"] = 100 - meat["fat"]
+    results = model("fat + lean ~ f(absorbance, repair=True)", meat).fit()
+    spiked = meat["absorbance"][:1].copy()
+    spiked.iloc[0, 12] += 0.5
+    assert results.repairs(spiked).index.tolist() == [("fat", 0), ("lean", 0)]
+
+
+def test_each_page_of_the_summary_is_closed(fitted):
+    pages = str(fitted.summary()).split("\n\n")[:-1]
+    assert len(pages) == 3
+    assert all(page.endswith("=" * 78) for page in pages)
+
+
+@pytest.mark.parametrize("call", ["validate", "adapt", "plot_monitor"])
+def test_a_flag_is_no_response(data, fitted, call):
+    with pytest.raises(OptionError, match="endog= takes the responses"):
+        getattr(fitted["oil"], call)(data, endog=False)
