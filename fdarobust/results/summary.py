@@ -295,7 +295,7 @@ def _notes(fit: Fit) -> Iterator[str]:
 
 
 def _filling_notes(fit: Fit) -> Iterator[str]:
-    filled = []
+    filled: list[str] = []
     for name, count in fit.outcome.n_filled.items():
         if fit.layout.sources[name].sparse:
             yield f"All {count} curves of {name} were smoothed from their own points."
