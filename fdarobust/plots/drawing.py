@@ -40,6 +40,8 @@ def panels(
     axes = [figure.add_subplot(down, across, k + 1) for k in range(count)]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
+        # Ticks that changed with the panel's height could push its label out of the figure.
+        each.locator_params(axis="y", nbins=6)
     return figure, axes
 
 

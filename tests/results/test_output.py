@@ -98,3 +98,12 @@ def test_compare(sample):
     assert np.isnan(table.loc[("effect", "x2"), "one"])
     with pytest.raises(NotAvailableError, match="no search"):
         one.plot_cv()
+
+
+def test_axis_labels_stay_inside_the_figure():
+    results = fr.FunctionalLinearModel.from_formula(
+        "fat ~ f(absorbance)", fr.datasets.load_tecator()
+    ).fit()
+    figure = results.plot_outliers()
+    figure.draw_without_rendering()
+    assert figure.axes[0].yaxis.label.get_window_extent().x0 >= 0
