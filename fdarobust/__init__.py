@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fdarobust import exceptions
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that importing the package costs nothing that goes unused.
 _HOMES = {

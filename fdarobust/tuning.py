@@ -43,7 +43,9 @@ class Tuning(_Constants):
     # The screen
     screen_bins: int = _constant(64, "bins into which a curve is averaged, to damp its noise")
     screen_components: int = _constant(10, "most principal components that describe usual curves")
-    fewest_rows: int = _constant(5, "rows that it takes to estimate one of them, or a scale")
+    fewest_rows: int = _constant(
+        5, "rows that it takes to estimate one of them, and the worth of a prior guess in rows"
+    )
     core_share: float = _constant(
         0.55, "share of the rows on which a robust start rests: just over half"
     )
@@ -105,6 +107,9 @@ class Tuning(_Constants):
     )
     miss_cap: float = _constant(
         3.0, "a flagged row's loss counts for at most this many times that of no prediction"
+    )
+    plain_fault: float = _constant(
+        0.2, "a flagged row under this probability of being sound does not stand for new rows"
     )
     future_like_all: tuple[float, float] = _constant(
         (0.5, 0.9), "least and most probability that new rows include some like the flagged ones"

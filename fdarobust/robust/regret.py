@@ -52,7 +52,7 @@ class FlaggedRows:
     def probability_real(self) -> Floats:
         """The posterior probability that each flagged row is sound; 1 for the rows of the core."""
         isolation = self.isolation
-        if self._probability_alike <= 0.5:
+        if self._probability_alike <= TUNING.future_like_all[0]:
             # Then company is no excuse for lying far out, since faults can be alike.
             isolation = np.maximum(isolation, self.outlyingness / TUNING.far_out)
         held_out = self._with(self.candidates)
@@ -73,7 +73,9 @@ class FlaggedRows:
 
         # A row that is unlike those kept is not trusted, which limits what its miss can cost.
         capped = np.minimum(losses, TUNING.miss_cap * self._loss_of_no_prediction)
-        of_flagged = counts * self.flagged * self.probability_real
+        # The small chances of many plain faults must not add up to a reason for keeping them.
+        may_recur = self.flagged & (self.probability_real > TUNING.plain_fault)
+        of_flagged = counts * may_recur * self.probability_real
         on_all = np.log(of_core @ losses + of_flagged @ capped + 1e-300)
         like_all = self._probability_alike
         # Picking among the candidates costs a parameter, so that a harmless row or two stay.

@@ -63,6 +63,8 @@ def fit_mixture(held_out: HeldOut, judged: Bools, faults: Bools) -> Mixture:
     shares = np.geomspace(0.5 / len(rows), 0.5, SHARES_TRIED)[:, None, None]
     densities = (1 - shares) * if_sound[:, rows] + shares * if_bad[rows]
     scores = np.log(densities) @ problem.weights[rows] - laws.cost / 2
+    # The prior of the share is worth a few sound rows, lest half of a small sample pass for bad.
+    scores += TUNING.fewest_rows * np.log1p(-shares[:, 0])
     scores[1:] -= family.cost_of_faults / 2
     best_share, best_law = np.unravel_index(scores.argmax(), scores.shape)
 

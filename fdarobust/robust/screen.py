@@ -90,7 +90,9 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
         outlyingness[part] = screen._outlyingness(standard)
         scores = white @ root
         leverage[part] = np.vecdot(scores, scores)
-    isolation = held_out_distance(leverage, fitted)
+    # Copies of one curve, such as blank records, are held out together: they are no company.
+    copy_of = np.unique(outlyingness.round(9), return_inverse=True)[1]
+    isolation = held_out_distance(leverage, np.bincount(copy_of, fitted)[copy_of])
     # The median can be one training curve, which a saved model must not hold.
     screen = replace(screen, centre=screen.centre + screen.unit * screen.mean, mean=0 * screen.mean)
     # Curves that are all alike, such as days without rain, say nothing of how much curves differ.
@@ -175,13 +177,15 @@ def screen_covariates(covariates: Floats, weights: Floats) -> tuple[Floats, Floa
     """
     outlyingness, isolation = np.zeros((2, *covariates.shape))
     for k, column in enumerate(covariates.T):
-        if len(np.unique(column)) <= TUNING.fewest_rows:
+        values, place = np.unique(column, return_inverse=True)
+        if len(values) <= 2:
             continue
+        # A value that half of the rows hold is never unusual, wherever the others lie.
+        may_be_unusual = np.bincount(place, weights)[place] < weights.sum() / 2
         counts = untied(column, weights)
-        # The commonest value is never unusual, wherever the others lie.
-        may_be_unusual = counts == weights
         deviations = column - median(column, counts)
-        deviations /= robust_sd(deviations, counts) or 1.0
+        # A score with few levels can have no MAD, but the step between them is a spread.
+        deviations /= max(robust_sd(deviations, counts), np.diff(values).min())
         outlyingness[:, k] = np.abs(_without_skewness(deviations, counts)) * may_be_unusual
         squares = np.minimum(np.abs(deviations), 1e50) ** 2 * may_be_unusual
         others = np.maximum(counts @ squares - counts * squares, 0) / counts.sum()
