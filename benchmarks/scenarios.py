@@ -91,49 +91,6 @@ def second_instrument(seed):
     return replace(case, curves={"x1": case.curves["x1"] + np.outer(other, ripple)})
 
 
-def rare_extremes(seed):
-    """A few samples, in the test rows too, that are far out in a direction that is idle."""
-    case = simulated(seed, 60, curves="rough", noise=1)
-    far = np.arange(len(case.y)) % 30 == 7
-    spike = np.where(np.arange(50) == 12, 40.0, 0) - np.where(np.arange(50) == 13, 40.0, 0)
-    sizes = np.random.default_rng([seed, 2]).lognormal(size=len(far)) * far
-    return replace(case, curves={"x1": case.curves["x1"] + np.outer(sizes, spike)})
-
-
-def skewed_and_shifted(seed):
-    case = skewed(seed)
-    y = case.y.copy()
-    y[: case.n // 4] += 18
-    return replace(case, y=y)
-
-
-def line_spectra_with_slips(seed):
-    case = line_spectra(seed)
-    y = case.y.copy()
-    y[:20] += np.random.default_rng(seed).choice([-1, 1], 20)
-    return replace(case, y=y)
-
-
-def offset_curves(seed):
-    """A tenth of the curves are far too high or low, and the response follows the curves' level."""
-    rng, n = np.random.default_rng(seed), 250 + TEST_ROWS
-    curves = np.cumsum(rng.normal(size=(n, 60)), axis=1) / 8 + rng.normal(size=(n, 1)) / 2
-    y = 6 * curves[:, 18:30].mean(axis=1) - 3 * curves[:, 40:].mean(axis=1) + rng.normal(size=n)
-    curves[:25] += rng.choice([-8, 8], (25, 1))
-    return Case({"x": curves}, y, 250)
-
-
-def wandering_baseline(seed):
-    """Two narrow bands, one of them the response, on a baseline that drifts like a random walk."""
-    rng, n, points = np.random.default_rng(seed), 25 + TEST_ROWS, np.arange(150)
-    amounts = rng.normal(size=(n, 2))
-    bands = np.exp(-(((points - np.array([[50], [100]])) / 4) ** 2))
-    waves = np.cos(np.pi * np.outer(np.arange(14), points / 149))
-    baseline = 3 * rng.normal(size=(n, 14)) / (1 + np.arange(14)) @ waves
-    curves = baseline + amounts @ bands + rng.normal(0, 0.02, (n, 150))
-    return Case({"x": curves}, amounts[:, 0] + rng.normal(0, 0.1, n), 25)
-
-
 SOUND = (
     minor_constituent,
     adulterant,

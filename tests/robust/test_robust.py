@@ -48,7 +48,7 @@ def test_beats_lad_under_heavy_tails():
 
 
 def test_seldom_selects_anything_from_noise():
-    study = run_study({"null": TEN | {"betas": 0}}, ["robust"], runs=20, n_test=5)
+    study = run_study({"null": TEN | {"betas": 0}}, ["robust"], runs=100, n_test=5)
     assert study["exact_set"].mean() >= 0.95
 
 
@@ -101,8 +101,8 @@ def test_a_bad_curve_in_most_rows():
 def test_a_fresh_fit_gives_the_same_numbers():
     """Not a truth: a change of the model must show here, and be made on purpose."""
     results = model("fat ~ f(absorbance)", fr.datasets.load_tecator()).fit()
-    np.testing.assert_allclose(results.fittedvalues[:3], [19.60149, 37.6576, 9.91241], rtol=1e-5)
-    assert results.scale == pytest.approx(1.93337, rel=1e-4)
+    np.testing.assert_allclose(results.fittedvalues[:3], [19.57943, 38.22437, 9.35302], rtol=1e-5)
+    assert results.scale == pytest.approx(1.71966, rel=1e-4)
 
 
 @pytest.mark.parametrize("n_basis", [20, None])

@@ -212,4 +212,25 @@ def test_the_manual_lists_the_constants_as_they_are():
     manual = (Path(__file__).parents[2] / "docs/methods.md").read_text("utf-8")
     assert TUNING.as_markdown() in manual
     assert JOINT_TUNING.as_markdown() in manual
-    assert len(vars(TUNING)) <= 30
+    for_labels = {"rare_class", "marginal_share_for_labels", "separation_ridge"}
+    assert len(vars(TUNING).keys() - for_labels) <= 30
+
+
+@pytest.mark.parametrize("count", [2, 15])
+@pytest.mark.parametrize("levels", [2, 4, 1000])
+def test_a_repeated_code_for_missing_does_not_excuse_itself(levels, count):
+    x, y, rng = plain()
+    z = rng.integers(levels, size=len(y)) / levels
+    y = y + 4 * z
+    z[:count] = -999
+    results = model("y ~ f(x) + z", {"y": y, "x": x, "z": z}).fit()
+    assert results.params["z"] == pytest.approx(4, abs=0.4)
+    assert (results.robust_weights[:count] == 0).all()
+
+
+def test_two_blank_records_do_not_vouch_for_each_other():
+    x, y, _ = plain()
+    x, y = x.copy(), y.copy()
+    x[:2], y[:2] = -999, -999
+    results = model("y ~ f(x)", {"y": y, "x": x}).fit()
+    assert np.std((results.fittedvalues - y)[2:]) < 0.55

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fdarobust.exceptions.Extrapolat
 @pytest.mark.parametrize("make", scenarios.SOUND, ids=lambda make: make.__name__)
 def test_sound_data_stay_and_predict_as_well_as_ridge(make):
     figures = []
-    for case in map(make, range(3)):
+    for case in map(make, range(12)):
         results, flat, n = case.fit(), np.hstack(list(case.curves.values())), case.n
         ridge = RidgeCV(flat.var(axis=0).sum() * np.logspace(-8, 4, 30)).fit(flat[:n], case.y[:n])
         misses = case.misses(results)

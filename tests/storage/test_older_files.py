@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.cases import CASES, FIRST_CASES, outputs, soften
+from fixtures.cases import CASES, FIRST_CASES, LATER_CASES, SEVERAL_CASES, outputs, soften
 
 import fdarobust as fr
 from fdarobust.exceptions import FdaRobustWarning, ModelFileError
@@ -25,7 +25,7 @@ def assert_as_saved(results, file):
     expected = json.loads(file.with_suffix(".json").read_text())
     found = outputs(results, CASES[file.stem][1]())
     assert found.keys() == expected.keys()
-    assert results.selected
+    assert file.stem in SEVERAL_CASES or results.selected
     for name, table in expected.items():
         np.testing.assert_allclose(found[name], table, 0, 1e-8 * np.abs(table).max(), err_msg=name)
 
@@ -55,9 +55,10 @@ def turned(turn):
     return change
 
 
-def test_every_earlier_version_has_fixtures():
+def test_every_version_has_fixtures():
     expected = {("v1", name) for name in FIRST_CASES}
-    expected |= {(f"v{k}", name) for k in range(2, schema.VERSION) for name in CASES}
+    expected |= {("v2", name) for name in FIRST_CASES | LATER_CASES}
+    expected |= {(f"v{schema.VERSION}", name) for name in CASES}
     assert expected <= {(file.parent.name, file.stem) for file in FILES}
 
 
@@ -70,10 +71,11 @@ def test_a_file_opens_whole_and_saves_again(file, tmp_path):
             pytest.skip("rightly refused under another linear algebra library")
         raise
     assert_as_saved(results, file)
-    assert results.selected[0] in str(results.summary())
-    assert results.selection_report()["selected"].sum() == len(results.selected)
-    assert results.plot_coef().axes
-    assert results.plot_path().axes
+    if file.stem not in SEVERAL_CASES:
+        assert results.selected[0] in str(results.summary())
+        assert results.selection_report()["selected"].sum() == len(results.selected)
+        assert results.plot_coef().axes
+        assert results.plot_path().axes
     results.save(tmp_path / "again.fdr")
     assert_as_saved(fr.load(tmp_path / "again.fdr", FUNCTIONS), file)
 
