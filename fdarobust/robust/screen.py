@@ -92,7 +92,8 @@ def learn_screen(curves: Floats, rows: Ints, counts: Floats) -> tuple[Screen, Fl
         leverage[part] = np.vecdot(scores, scores)
     # Copies of one curve, such as blank records, are held out together: they are no company.
     copy_of = np.unique(outlyingness.round(9), return_inverse=True)[1]
-    isolation = held_out_distance(leverage, np.bincount(copy_of, fitted)[copy_of])
+    copies = np.bincount(copy_of, fitted).astype(float)
+    isolation = held_out_distance(leverage, copies[copy_of])
     # The median can be one training curve, which a saved model must not hold.
     screen = replace(screen, centre=screen.centre + screen.unit * screen.mean, mean=0 * screen.mean)
     # Curves that are all alike, such as days without rain, say nothing of how much curves differ.
