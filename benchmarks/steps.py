@@ -42,7 +42,7 @@ def no_discount(*given, judge=rows.judge_rows):
 # By the step's name, what to patch to remove it.
 STEPS = {
     "bad responses are set aside": (rows, "find_bad_responses", no_bad_responses),
-    "the lasso gives a second start": (rows, "find_bad_responses", plain_start_only),
+    "the lasso gives further starts": (rows, "find_bad_responses", plain_start_only),
     "errors may be skewed or heavy": (laws, "_half_laws", one_symmetric_law),
     "misses with a pattern stay": (rows, "find_pattern", lambda *given: None),
     "heavy tails are discounted": (search, "judge_rows", no_discount),

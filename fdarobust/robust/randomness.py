@@ -12,6 +12,7 @@ import numpy as np
 
 from fdarobust._numerics import median, ranks
 from fdarobust._typing import Bools, Floats
+from fdarobust.mixed.average import Average
 from fdarobust.robust.flags import Flags
 from fdarobust.robust.held_out import HeldOut
 from fdarobust.tuning import TUNING
@@ -63,8 +64,18 @@ def find_pattern(
         evidence[place] = found / 2 if place.along == "subject" else found
     needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1) * size)
     shown = [place for place in evidence if evidence[place] > needed]
+    if shown and unusual_responses(robust.fit.working.problem.y[rows], missed[rows]) < 0:
+        # Bad curves also gather along the fit, but it is their responses that are a random draw.
+        shown = [place for place in shown if place.along not in ("fit", "fitted")]
     # The fit with every row follows any pattern, so it is named only if no plainer place is.
     return max(shown, key=lambda place: (place.along != "fit", evidence[place]), default=None)
+
+
+def unusual_responses(y: Floats, marks: Floats) -> float:
+    """The evidence, less what chance gives, that the marked responses are high, low or extreme."""
+    orderings = y, -y, np.abs(y - median(y))
+    evidence = max(tilt_evidence(values, marks) for values in orderings)
+    return evidence - TUNING.parameter_cost - 2 * float(np.log(len(orderings)))
 
 
 def tilt_evidence(values: Floats, missed: Floats) -> float:
@@ -96,7 +107,7 @@ def _orderings(
     if fit.prior.terms and not problem.family.has_classes:
         # With a link, a held-out prediction is one scoring step, and still follows a gross miss.
         if problem.family.has_additive_errors:
-            shift = everyone.fit.held_out - fit.held_out
+            shift = _shift(fit, everyone.fit)
             above = problem.y > robust.linear
             yield Place("fit"), np.where(above, 1, -1) * (shift - median(shift))
         yield Place("fitted", end="high"), fit.held_out
@@ -117,3 +128,14 @@ def _orderings(
         others = np.bincount(subjects)[subjects] - problem.sum_by_sample(np.ones(len(problem)))
         others_missed = np.bincount(subjects, missed)[subjects] - problem.sum_by_sample(missed)
         yield Place("subject"), others_missed / np.maximum(others, 1)
+
+
+def _shift(robust: Average, everyone: Average) -> Floats:
+    """How each prediction moves when all rows are fitted, but for a change of the overall slope.
+
+    Responses that have nothing to do with their curves flatten the fit, and that is no pattern.
+    """
+    rows, shift = robust.working.counts > 0, everyone.held_out - robust.held_out
+    centred = robust.held_out - robust.held_out[rows].mean()
+    slope = centred[rows] @ shift[rows] / (centred[rows] @ centred[rows] + 1e-300)
+    return shift - slope * centred

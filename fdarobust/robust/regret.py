@@ -13,12 +13,11 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from fdarobust._numerics import MAD_TO_SD, median, quantile, robust_sd
+from fdarobust._numerics import MAD_TO_SD, quantile, robust_sd
 from fdarobust._typing import Bools, Floats
 from fdarobust.families.laws import t_density, untied, untied_sd
 from fdarobust.robust.held_out import HeldOut, Refits
-from fdarobust.robust.randomness import tilt_evidence
-from fdarobust.robust.responses import fit_mixture
+from fdarobust.robust.randomness import unusual_responses
 from fdarobust.tuning import TUNING
 
 
@@ -110,14 +109,20 @@ class FlaggedRows:
         # Where classes separate most deviances vanish, but a label's miss is no larger for that.
         own_scale = max(self._own_scale(second), float(problem.family.has_known_scale))
         candidates = those_within(second, TUNING.far_out * own_scale)
-        # Where unflagged rows have bad responses, flagged ones will have their share of the same.
-        if self.bad_responses.sum() * self.flagged.sum() > self.core.sum():
-            judged = self.core | self.flagged | self.bad_responses
-            look_bad = fit_mixture(
-                second, judged, self.bad_responses | self.flagged & ~better
-            ).faults
-            candidates &= ~look_bad | those_within(second, TUNING.widening * own_scale)
-        return candidates
+        return candidates & (exempt | ~self._among_bad_responses)
+
+    @cached_property
+    def _among_bad_responses(self) -> Bools:
+        """The flagged rows whose response lies beyond the core's, and much nearer to a bad one."""
+        y, among = self.refits.problem.y, np.zeros_like(self.flagged)
+        beyond = np.maximum(y - y[self.core].max(), y[self.core].min() - y)
+        rows = self.flagged & (beyond > 0)
+        if rows.any() and self.bad_responses.any():
+            bad = np.concatenate([[-np.inf], np.sort(y[self.bad_responses]), [np.inf]])
+            next_up = np.searchsorted(bad, y[rows])
+            gaps = np.minimum(bad[next_up] - y[rows], y[rows] - bad[next_up - 1])
+            among[rows] = TUNING.widening * gaps <= beyond[rows]
+        return among
 
     @cached_property
     def _probability_alike(self) -> float:
@@ -126,11 +131,8 @@ class FlaggedRows:
         Faults strike at random, so it grows with the evidence that these responses are unusual.
         """
         rows = self.core | self.candidates
-        y, marks = self.refits.problem.y[rows], 1.0 * self.candidates[rows]
-        orderings = y, -y, np.abs(y - median(y))
-        evidence = max(tilt_evidence(values, marks) for values in orderings)
-        needed = TUNING.parameter_cost + 2 * np.log(len(orderings))
-        probability = special.expit((evidence - needed) / 2)
+        evidence = unusual_responses(self.refits.problem.y[rows], 1.0 * self.candidates[rows])
+        probability = special.expit(evidence / 2)
         return float(np.clip(probability, *TUNING.future_like_all))
 
     def _density_if_bad(self, isolation: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fdarobust._numerics import median, quantile, thin
 from fdarobust._resources import progress_bar
-from fdarobust._typing import Bools
+from fdarobust._typing import Bools, Floats
 from fdarobust.lasso.start import Start
 from fdarobust.mixed import reml
 from fdarobust.mixed.average import Average, fit
@@ -75,10 +75,7 @@ def _first_round(
         return _first_round_on_some_rows(problem, flags, start, eligible)
     terms = _first_terms(start, eligible)
     judged_on = terms or eligible
-    starts = [
-        np.zeros(len(problem), dtype=bool),
-        _missed_by_lasso(problem, flags, start, judged_on),
-    ]
+    starts = [np.zeros(len(problem), dtype=bool), *_suspects(problem, flags, start, judged_on)]
     working = Working.initial(problem, np.ones(len(problem)))
     verdicts = _judge_on_sketch(working, judged_on, flags, starts)
     return verdicts, _choose(verdicts, terms, eligible)
@@ -109,15 +106,22 @@ def _first_round_on_some_rows(
     return Verdicts.keeping_all(working), replace(choice, is_provisional=True)
 
 
-def _missed_by_lasso(problem: Problem, flags: Flags, start: Start, terms: Sequence[int]) -> Bools:
-    """All but the core of the unflagged rows, by the size of the lasso's residuals."""
+def _suspects(problem: Problem, flags: Flags, start: Start, terms: Sequence[int]) -> list[Bools]:
+    """First guesses at the bad responses: the lasso's worst misses, and its extreme predictions.
+
+    Rows that have bent the lasso are among the second rather than the first.
+    """
     usual = problem.weights * (flags.strangeness(terms) == 0)
     usual = usual if usual.any() else problem.weights
     if problem.family.has_classes:
         laws = problem.family.error_laws(problem.y, start.linear, np.zeros(len(problem)), usual)
-        return np.abs(laws.standardised) > TUNING.unusual_beyond
-    sizes = np.abs(start.resid - median(start.resid, usual))
-    return sizes > quantile(sizes, TUNING.core_share, usual)
+        return [np.abs(laws.standardised) > TUNING.unusual_beyond]
+
+    def beyond_core(values: Floats, weights: Floats) -> Bools:
+        sizes = np.abs(values - median(values, weights))
+        return sizes > quantile(sizes, TUNING.core_share, weights)
+
+    return [beyond_core(start.resid, usual), beyond_core(start.linear, problem.weights)]
 
 
 def _is_confirmed(verdicts: Verdicts, choice: Choice, first: list[int], flags: Flags) -> bool:

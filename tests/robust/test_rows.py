@@ -234,3 +234,11 @@ def test_two_blank_records_do_not_vouch_for_each_other():
     x[:2], y[:2] = -999, -999
     results = model("y ~ f(x)", {"y": y, "x": x}).fit()
     assert np.std((results.fittedvalues - y)[2:]) < 0.55
+
+
+def test_a_code_is_a_bad_response_on_a_flagged_row_too():
+    x, y, rng = plain(60)
+    x = x + (np.arange(60) < 8)[:, None] * np.sin(np.arange(50.0))
+    coded = np.isin(np.arange(60), [0, 1, 2, *rng.choice(np.arange(8, 60), 6, replace=False)])
+    results = model("y ~ f(x)", {"y": np.where(coded, -999, y), "x": x}).fit()
+    assert (results.robust_weights[coded] == 0).all()
