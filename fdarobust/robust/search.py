@@ -121,6 +121,9 @@ def _suspects(problem: Problem, flags: Flags, start: Start, terms: Sequence[int]
         sizes = np.abs(values - median(values, weights))
         return sizes > quantile(sizes, TUNING.core_share, weights)
 
+    if not problem.family.has_additive_errors:
+        # Without its large counts, one end of a fit would sink to zero and seem certain.
+        return [beyond_core(start.resid, usual)]
     return [beyond_core(start.resid, usual), beyond_core(start.linear, problem.weights)]
 
 
