@@ -94,9 +94,6 @@ class Tuning(_Constants):
     widening: float = _constant(
         2.0, "how much wider one side of the errors may be, and the step by which the cut rises"
     )
-    pattern_evidence: float = _constant(
-        6.0, "deviance, beyond 2 log of the places searched, by which misses are not at random"
-    )
 
     # Flagged rows
     isolation_power: float = _constant(

@@ -137,7 +137,7 @@ def _with_patterned_misses(refits: _Refits, problem: Problem, core: Bools) -> Bo
         missed = 1.0 * faults
         places = list(_orderings(refits, problem, missed))
         evidence = max(tilt_evidence(values[judged], missed[judged]) for values in places)
-        if evidence <= TUNING.pattern_evidence + 2 * np.log(len(places)):
+        if evidence <= TUNING.parameter_cost + 2 * np.log(len(places)):
             break
         faults &= sizes > TUNING.widening * max(sizes[faults].min(), 1)
     return judged & ~faults

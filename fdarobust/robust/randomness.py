@@ -62,7 +62,7 @@ def find_pattern(
         found = tilt_evidence(values[rows], missed[rows])
         # Two misses in one subject each count the other.
         evidence[place] = found / 2 if place.along == "subject" else found
-    needed = TUNING.pattern_evidence + 2 * np.log(max(len(evidence), 1) * size)
+    needed = TUNING.parameter_cost + 2 * np.log(max(len(evidence), 1) * size)
     shown = [place for place in evidence if evidence[place] > needed]
     if shown and unusual_responses(robust.fit.working.problem.y[rows], missed[rows]) < 0:
         # Bad curves also gather along the fit, but it is their responses that are a random draw.

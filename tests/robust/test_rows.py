@@ -212,8 +212,7 @@ def test_the_manual_lists_the_constants_as_they_are():
     manual = (Path(__file__).parents[2] / "docs/methods.md").read_text("utf-8")
     assert TUNING.as_markdown() in manual
     assert JOINT_TUNING.as_markdown() in manual
-    for_labels = {"rare_class", "marginal_share_for_labels", "separation_ridge"}
-    assert len(vars(TUNING).keys() - for_labels) <= 30
+    assert len(vars(TUNING)) <= 30
 
 
 @pytest.mark.parametrize("count", [2, 15])
