@@ -140,8 +140,7 @@ class JointEstimate(Estimate):
 
     @property
     def held_out(self) -> Floats:
-        alone = (self.mixed.variance > ALONE) & (self.weights > 0)
-        return np.where(alone, np.nan, self.mixed.held_out)
+        return self.mixed.held_out_or_nan(self.weights > 0)
 
     @property
     def standardised(self) -> Floats:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fdarobust._numerics import median
 from fdarobust._typing import Bools, Floats
 from fdarobust.joint.response import Examination, Response
 from fdarobust.mixed.columns import ColumnsFit, average_columns
@@ -89,9 +88,7 @@ def judge_jointly(
 ) -> JointVerdicts:
     """Decide on every row. ``start`` is an earlier verdict, if there is one."""
     counted = problem.weights > 0
-    outlyingness = flags.worst_outlyingness(prior.terms)
-    limit = max(TUNING.unusual_beyond, float(median(outlyingness, problem.weights)))
-    flagged = response.judgeable(counted & (outlyingness > limit), problem.weights)
+    flagged = response.judgeable(flags.most_outlying(prior.terms, problem.weights), problem.weights)
     flagged &= ~problem.protected
     judged = counted & ~flagged
     problem, prior = sketch(replace(problem, subjects=problem.replicates), prior)

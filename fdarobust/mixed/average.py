@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fdarobust._typing import Floats
+from fdarobust._typing import Bools, Floats
 from fdarobust.mixed.posterior import Posterior
 from fdarobust.mixed.prior import Prior
 from fdarobust.mixed.reml import HOPELESS
@@ -141,6 +141,10 @@ class Average:
         if self.subject_effects is None:
             return self.population
         return self.population + self.subject_effects[self.working.problem.clusters]
+
+    def held_out_or_nan(self, fitted: Bools) -> Floats:
+        """The held-out predictions, with NaN for a ``fitted`` row that no other row predicts."""
+        return np.where((self.variance > ALONE) & fitted, np.nan, self.held_out)
 
 
 def average(working: Working, priors: Sequence[Prior]) -> Average:

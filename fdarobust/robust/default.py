@@ -15,7 +15,7 @@ from fdarobust.lasso.method import step_of
 from fdarobust.lasso.search import COARSE, Search, search
 from fdarobust.lasso.start import Start, quick_start
 from fdarobust.lasso.tuned import Penalised, fit_penalised
-from fdarobust.mixed.average import ALONE, Average
+from fdarobust.mixed.average import Average
 from fdarobust.mixed.baseline import with_first_baseline, with_own_baseline
 from fdarobust.mixed.dispersion import fitted_family
 from fdarobust.options import FitOptions
@@ -129,8 +129,7 @@ class DefaultEstimate(Estimate):
 
     @property
     def held_out(self) -> Floats:
-        alone = (self.mixed.variance > ALONE) & (self.weights > 0)
-        return np.where(alone, np.nan, self.mixed.held_out)
+        return self.mixed.held_out_or_nan(self.weights > 0)
 
     @cached_property
     def _laws(self) -> ErrorLaws:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fdarobust._numerics import any_in_row
+from fdarobust._numerics import any_in_row, median
 from fdarobust._typing import Bools, Floats, Ints
 from fdarobust.problem import NO_CURVES, Problem
 from fdarobust.robust.screen import FLAG_ABOVE, Screen, learn_screen, screen_covariates
@@ -74,6 +74,12 @@ class Flags:
         """Each row's largest outlyingness over these blocks' curves and the covariates."""
         columns = np.hstack([self.outlyingness[:, self.sources(terms)], self.covariates])
         return columns.max(axis=1, initial=0)
+
+    def most_outlying(self, terms: Sequence[int], weights: Floats) -> Bools:
+        """The weighted rows with an unusual curve or covariate, up to half of the weight."""
+        outlyingness = self.worst_outlyingness(terms)
+        limit = max(FLAG_ABOVE, float(median(outlyingness, weights)))
+        return (outlyingness > limit) & (weights > 0)
 
     def strangeness(self, terms: Sequence[int]) -> Floats:
         """Each row's largest isolation among its flagged values; 0 if it has none."""

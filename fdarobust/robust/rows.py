@@ -103,9 +103,7 @@ def _flagged(working: Working, prior: Prior, flags: Flags) -> Bools:
     The others must be able to carry a fit, so they are at least half, and their responses vary.
     """
     problem = working.problem
-    outlyingness = flags.worst_outlyingness(prior.terms)
-    limit = max(TUNING.unusual_beyond, float(median(outlyingness, problem.weights)))
-    flagged = (outlyingness > limit) & (problem.weights > 0) & ~problem.protected
+    flagged = flags.most_outlying(prior.terms, problem.weights) & ~problem.protected
     others = problem.y[(problem.weights > 0) & ~flagged]
     return flagged & (len(others) > 2 and np.ptp(others) > 0)
 
